@@ -83,12 +83,49 @@ class Turn(msgspec.Struct, tag_field="event", tag="turn", omit_defaults=True, gc
         return self.time
 
 
+class ClaimChange(msgspec.Struct, tag_field="event", tag="claim", omit_defaults=True, gc=False):
+    """A stream's claim has been set, or its answer has changed."""
+
+    stream: str
+    time: float
+    claim: Claim
+    at: str | None = None
+    tags: dict[str, str] | None = None
+
+
+class Watch(msgspec.Struct, tag_field="event", tag="watch", omit_defaults=True, gc=False):
+    """Someone on a watch list has been heard. It comes once for each of them in a stream."""
+
+    stream: str
+    time: float
+    speaker: str
+    group: str
+    score: float
+    at: str | None = None
+    tags: dict[str, str] | None = None
+    claim: Claim | None = None
+
+
+class Enrolment(msgspec.Struct, tag_field="event", tag="enrolment", omit_defaults=True, gc=False):
+    """The progress of an enrolment from a live stream."""
+
+    stream: str
+    time: float
+    speaker: str
+    state: Literal["listening", "stored", "refused"]
+    seconds: float  # of speech so far
+    wanted_seconds: float
+    message: str | None = None  # why it was refused, or a warning
+    at: str | None = None
+    tags: dict[str, str] | None = None
+
+
 class Failure(msgspec.Struct, tag_field="event", tag="error", gc=False):
     stream: str
     message: str
 
 
-Event = Start | Decision | Turn | End | Failure
+Event = Start | Decision | Turn | End | ClaimChange | Watch | Enrolment | Failure
 
 _encoder = msgspec.json.Encoder()
 

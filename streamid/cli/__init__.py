@@ -17,12 +17,14 @@ READER_GONE = 141  # as shells report SIGPIPE. Never 0, which means done, and fo
 
 COMMANDS = {
     "demo": "watch a bundled conversation on the dashboard",
+    "web": "open the web page, to enrol people and watch who is speaking",
     "enroll": "add a voice from files or the microphone",
     "speakers": "list and look after enrolled voices",
     "model": "show or change the model that a folder uses",
     "listen": "name the speaker live, from a microphone, RTP or standard input",
     "replay": "send files through a lossy network and name the speaker",
     "identify": "name the speaker of files, folders and packet captures",
+    "callers": "group an archive's recordings by voice",
     "verify": "accept or reject a claimed identity",
     "evaluate": "measure error rates on a corpus",
     "service": "print or install the systemd units",

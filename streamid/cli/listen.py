@@ -24,6 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     source.add_argument("--stdin", action="store_true", help="read 16-bit little-endian PCM from standard input")
     source.add_argument("--no-microphone", action="store_true", help="take audio only over the network, as by --http")
+    sources.add_argument(
+        "--audiosocket", dest="audiosocket.listen", metavar="HOST:PORT", help="take Asterisk's AudioSocket calls"
+    )
+    sources.add_argument(
+        "--wyoming", dest="wyoming.listen", metavar="HOST:PORT", help="be a speech-to-text proxy for Home Assistant"
+    )
+    sources.add_argument(
+        "--wyoming-asr", dest="wyoming.asr", metavar="tcp://HOST:PORT", help="the recogniser behind --wyoming"
+    )
     sources.add_argument("--list-devices", action="store_true", help="list the microphones and exit")
     sources.add_argument("--sdp", dest="rtp.sdp", metavar="FILE", help="an SDP file that names the RTP payload types")
     sources.add_argument("--rate", type=int, metavar="HZ", help="the sample rate of --stdin (default 16000)")

@@ -12,12 +12,15 @@ from streamid.config import Config
 from streamid.engine.gallery import Gallery
 from streamid.errors import StreamidError
 from streamid.service import systemd
-from streamid.service.lines import LiveLines
-from streamid.service.loop import Pipeline, Sink, run_loop
+from streamid.service.daemon import Daemon, Service
+from streamid.service.lines import Lines, LiveLines
+from streamid.service.loop import Pipeline, SharedSinks, Sink, run_loop
 from streamid.service.mqtt.sink import MqttSink
 from streamid.service.pipeline import SideBySide, SourcePipeline, rtp_pipeline
-from streamid.service.reloader import Reconfigurable, Reloader, count_voices
+from streamid.service.reloader import Reloader, count_voices
 from streamid.service.signals import Signals
+from streamid.service.uploads import UploadSource
+from streamid.service.webhooks import Webhooks
 from streamid.session import check_info
 from streamid.voices.loading import require_folder
 
@@ -29,12 +32,7 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
     config = options.load(args)
     kind = _source_kind(args, config)
     wait = args.wait or systemd.is_supervised()
-    mqtt = MqttSink(config)
-    http = None
-    if config.http.listen:
-        from streamid.service.http.server import HttpServer
-
-        http = HttpServer(config.http.listen, config.http)
+    services = _services(config)
     if not wait:
         require_folder(config)
     with systemd.extending_start():
@@ -44,14 +42,11 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
         check_info(config.stream, gallery)
 
     with ExitStack() as stack:
-        uploads = None
-        if http:
-            uploads = SourcePipeline(
-                http.uploads, gallery, config, budgeted=True, dated=True, answer=http.uploads.answer
-            )
+        uploads, shared = UploadSource(), SharedSinks()
+        clients = SourcePipeline(uploads, gallery, config, budgeted=True, dated=True) if _has_clients(config) else None
         main: Pipeline
-        if uploads and kind == "http":
-            main, title = uploads, "WebSocket audio"
+        if clients and kind == "clients":
+            main, title = clients, "audio from the network"
         elif args.workers > 1:
             from streamid.service.workers import WorkerPool
 
@@ -60,15 +55,18 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
         else:
             main, title = _open_source(kind, args, gallery, config, wait)
         signals.starting = False
-        pipeline = SideBySide(main, uploads) if uploads and uploads is not main else main
-        parts: list[Reconfigurable] = [mqtt, http] if http else [mqtt]
-        sinks: list[Sink] = [systemd.Watchdog(pipeline), stack.enter_context(mqtt)]
-        counters = [reloader.counters, mqtt.counters]
-        if http:
-            stack.enter_context(http.serving(pipeline, reloader, counters))
-            sinks.append(http)
+        pipeline = SideBySide(main, clients, [shared, uploads]) if clients and clients is not main else main
+        sinks: list[Sink] = [systemd.Watchdog(pipeline), shared, *([uploads] if clients is main else [])]
+        daemon = Daemon(pipeline, uploads, reloader)
+        daemon.local = [each for each in dict.fromkeys((main, clients)) if isinstance(each, SourcePipeline)]
+        stack.enter_context(daemon.running())
+        for service in services:
+            stack.enter_context(service.serving(daemon))
+            daemon.counters.append(service.counters)
+            shared.append(service)
 
-        log.info("Listening to %s for %s%s", title, count_voices(gallery), f"; serving {http.url}" if http else "")
+        served = "".join(f"; serving {service.address}" for service in services if service.address)
+        log.info("Listening to %s for %s%s", title, count_voices(gallery), served)
         if not gallery.names:
             log.info(
                 "No voice is enrolled in %s, so voices get labels. `streamid enroll` gives them names",
@@ -79,13 +77,35 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
         if args.json or not (args.quiet or systemd.is_journal(systemd.STDOUT)):
             shown = main if isinstance(main, SourcePipeline) and not args.json else None
             output = stack.enter_context(open_output(shown, config, title=title, live=kind != "stdin"))
-            sinks.append(output)
+            # The dashboard reads its own pipeline's session, so it stays on that one's thread.
+            (shared if isinstance(output, Lines | LiveLines) else sinks).append(output)
             if isinstance(output, LiveLines):
-                counters.append(output.counters)
-        stack.enter_context(reloader.watching(pipeline, parts))
+                daemon.counters.append(output.counters)
+        stack.enter_context(reloader.watching(pipeline, services))
         systemd.notify(f"READY=1\nSTATUS=Listening to {title}")
         stack.callback(systemd.notify, "STOPPING=1")
         run_loop(pipeline, sinks, signals.stopped)
+
+
+def _services(config: Config) -> list[Service]:
+    services: list[Service] = [MqttSink(config), Webhooks(config)]
+    if config.http.listen:
+        from streamid.service.http.server import HttpServer
+
+        services.append(HttpServer(config))
+    if config.wyoming.listen:
+        from streamid.service.wyoming.proxy import WyomingProxy
+
+        services.append(WyomingProxy(config))
+    if config.audiosocket.listen:
+        from streamid.service.audiosocket import AudioSocketServer
+
+        services.append(AudioSocketServer(config))
+    return services
+
+
+def _has_clients(config: Config) -> bool:
+    return bool(config.http.listen or config.wyoming.listen or config.audiosocket.listen)
 
 
 def _source_kind(args: argparse.Namespace, config: Config) -> str:
@@ -95,8 +115,9 @@ def _source_kind(args: argparse.Namespace, config: Config) -> str:
     elif config.rtp.listen and vars(args)["microphone.device"] is None:
         kind = "rtp"
     else:
-        kind = "http" if args.no_microphone else "microphone"
-    if kind == "http" and not config.http.listen:
+        named = config.wyoming.listen or config.audiosocket.listen
+        kind = "clients" if args.no_microphone or (named and vars(args)["microphone.device"] is None) else "microphone"
+    if kind == "clients" and not _has_clients(config):
         raise StreamidError("nothing to listen to: give --http or --rtp, or set `http.listen` or `rtp.listen`")
     if args.workers > 1 and kind != "rtp":
         raise StreamidError("--workers spreads RTP streams over processes, so it needs --rtp")

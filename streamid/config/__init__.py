@@ -9,13 +9,17 @@ import msgspec
 import msgspec.inspect
 import platformdirs
 
+from streamid.config.audiosocket import AudioSocketSettings
 from streamid.config.document import read_document
 from streamid.config.engine import DecisionSettings, EmbeddingSettings, StreamInfo
+from streamid.config.http import HttpSettings
 from streamid.config.microphone import MicrophoneSettings
+from streamid.config.mqtt import MqttSettings
 from streamid.config.rtp import ReplaySettings, RtpSettings
 from streamid.config.section import Section
-from streamid.config.service import HttpSettings, MqttSettings
 from streamid.config.values import typed
+from streamid.config.webhooks import WebhookSettings
+from streamid.config.wyoming import WyomingSettings
 from streamid.errors import StreamidError
 
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
@@ -32,6 +36,9 @@ class Config(Section):
     replay: ReplaySettings = ReplaySettings()
     http: HttpSettings = HttpSettings()
     mqtt: MqttSettings = MqttSettings()
+    wyoming: WyomingSettings = WyomingSettings()
+    audiosocket: AudioSocketSettings = AudioSocketSettings()
+    webhooks: tuple[WebhookSettings, ...] = ()
 
     def with_models(self, folder: str | os.PathLike[str]) -> "Config":
         return msgspec.structs.replace(self, models=os.fspath(folder))

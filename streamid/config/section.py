@@ -1,6 +1,10 @@
 """What every section of the settings has in common."""
 
+from typing import Annotated
+
 import msgspec
+
+Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

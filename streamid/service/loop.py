@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -67,6 +68,18 @@ class Pipeline(Protocol):
 class Sink(Protocol):
     def publish(self, events: Events) -> None:
         """Called on the loop's thread after every step, even one without events. Must not block live audio."""
+
+
+class SharedSinks(list[Sink]):
+    """Sinks that several loops publish to, one at a time."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def publish(self, events: Events) -> None:
+        with self._lock:
+            for sink in self:
+                sink.publish(events)
 
 
 def run_loop(pipeline: Pipeline, sinks: Iterable[Sink], stopped: Callable[[], bool]) -> None:

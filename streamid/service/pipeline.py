@@ -3,19 +3,20 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from streamid.audio import AudioBatch
 from streamid.config import Config
 from streamid.engine.gallery import Gallery
 from streamid.errors import StreamidError
-from streamid.service.loop import Events, Pipeline, Status, run_loop
+from streamid.service.loop import Events, Pipeline, Sink, Status, run_loop
 from streamid.session import Session
 from streamid.sources import Source
 
 STATUS_SECONDS = 0.25
-MAX_WAITING_STEPS = 64  # of a side pipeline; the main loop collects them ten times a second or more
+
+Tap = Callable[[AudioBatch, Events], None]  # sees each batch, and the events that came of it, on the engine's thread
 
 
 class SourcePipeline:
@@ -28,14 +29,13 @@ class SourcePipeline:
         budgeted: bool = False,
         dated: bool = False,
         reconfigure: Callable[[Config], None] | None = None,
-        answer: Callable[[Events], None] | None = None,
     ) -> None:
-        """`reconfigure` passes new settings to the source, and `answer` returns its streams' events to it."""
+        """`reconfigure` passes new settings to the source."""
         self.source = source
         self.session = Session(gallery, config, budgeted=budgeted, dated=dated)
         self.status = self._take_status()
         self._reconfigure = reconfigure
-        self._answer = answer
+        self.taps: list[Tap] = []
         self._changes: queue.SimpleQueue[tuple[Gallery, Config, Future[None]]] = queue.SimpleQueue()
 
     @property
@@ -70,8 +70,8 @@ class SourcePipeline:
         events = Events(self.session.process(batch))
         if batch.closed or time.monotonic() - self.status.taken_at >= STATUS_SECONDS:
             self.status = self._take_status()
-        if self._answer:
-            self._answer(events)
+        for tap in self.taps:
+            tap(batch, events)
         return events
 
     def _take_status(self) -> Status:
@@ -90,15 +90,14 @@ def rtp_pipeline(gallery: Gallery, config: Config, worker: int = 0, workers: int
 
 
 class SideBySide:
-    """Two pipelines as one. The side one has its own thread, so that neither waits for the other's source."""
+    """Two pipelines as one. The side one has its own thread and sinks, so that neither waits for the other's source."""
 
-    def __init__(self, main: Pipeline, side: Pipeline) -> None:
+    def __init__(self, main: Pipeline, side: Pipeline, side_sinks: Sequence[Sink]) -> None:
         self._main = main
         self._side = side
-        self._waiting: queue.Queue[Events] = queue.Queue(MAX_WAITING_STEPS)
         self._stopping = threading.Event()
         self._thread = threading.Thread(
-            target=run_loop, args=(side, [self], self._stopping.is_set), name="side pipeline", daemon=True
+            target=run_loop, args=(side, side_sinks, self._stopping.is_set), name="side pipeline", daemon=True
         )
 
     @property
@@ -113,26 +112,15 @@ class SideBySide:
         if not self._thread.ident:
             self._thread.start()
         elif not self._thread.is_alive():
-            raise StreamidError("processing of WebSocket audio has failed")
-        return self._join(self._main.step())
+            raise StreamidError("processing of clients' audio has failed")
+        return self._main.step()
 
     def finish(self) -> Events:
         self._stopping.set()
-        events = self._main.finish()
-        while self._thread.is_alive():
-            events = self._join(events)
-            self._thread.join(0.01)
-        return self._join(events)
+        if self._thread.ident:
+            self._thread.join()
+        return self._main.finish()
 
     def replace(self, gallery: Gallery, config: Config) -> None:
         self._main.replace(gallery, config)
         self._side.replace(gallery, config)
-
-    def publish(self, events: Events) -> None:
-        if events:
-            self._waiting.put(events)
-
-    def _join(self, events: Events) -> Events:
-        if self._waiting.empty():
-            return events
-        return Events.join([events, *(self._waiting.get() for _ in range(self._waiting.qsize()))])

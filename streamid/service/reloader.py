@@ -17,7 +17,14 @@ from streamid.voices.store import VoiceStore
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 10.0  # a disk may recover without any change to what is on it
-FIXED_SETTINGS = ("rtp.listen", "http.listen", "microphone")  # sockets and devices stay open through a reload
+# Sockets and devices stay open through a reload.
+FIXED_SETTINGS = (
+    "rtp.listen",
+    "http.listen",
+    "wyoming.listen",
+    "audiosocket.listen",
+    "microphone",
+)
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,14 @@ from service_rig import get, metrics, pcm, until
 
 from streamid.audio import MAX_RATE, MIN_RATE, AudioBatch
 from streamid.config import Config
-from streamid.config.service import HttpSettings, http_address
+from streamid.config.addresses import listen_address
+from streamid.config.http import HttpSettings
 from streamid.errors import StreamidError
 from streamid.events import Start, Turn
+from streamid.service.http.clients import MAX_MESSAGE_BYTES
 from streamid.service.http.metrics import StreamTable
-from streamid.service.http.server import MAX_MESSAGE_BYTES, HttpServer
-from streamid.service.http.uploads import SHARE_SECONDS, Upload, UploadSource
+from streamid.service.http.server import HttpServer
+from streamid.service.uploads import SHARE_SECONDS, Upload, UploadSource
 
 ONLY_HTTP = ("--no-microphone", "--http", "127.0.0.1:0")
 PATHS = ("/healthz", "/streams", "/metrics", "/events", "/audio")
@@ -156,7 +158,7 @@ def test_readers_that_take_nothing_hold_up_nobody(listen, configure, people):
     listener = listen(*ONLY_HTTP, read_output=False)
     with socket.socket() as idle:
         idle.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        idle.connect(http_address(listener.url.removeprefix("http://")))
+        idle.connect(listen_address(listener.url.removeprefix("http://"), "HTTP"))
         idle.sendall(
             b"GET /events HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
             b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
@@ -189,7 +191,7 @@ def test_bad_clients_are_told_why(listen, configure):
         status, text = get(f"{listener.url}/audio?{query}")
         assert status == 400
         assert word in text
-    with socket.create_connection(http_address(listener.url.removeprefix("http://"))) as confused:
+    with socket.create_connection(listen_address(listener.url.removeprefix("http://"), "HTTP")) as confused:
         confused.sendall(b"\x16\x03\x01 not HTTP\r\n\r\n")
         assert b" 400 " in confused.recv(999)
 
@@ -245,7 +247,7 @@ def test_a_token_guards_everything_and_can_be_changed(listen, configure):
 
 
 def test_a_reload_cannot_drop_the_token_of_a_public_address():
-    server = HttpServer("0.0.0.0:0", HttpSettings(token="secret"))  # never started
+    server = HttpServer(Config(http=HttpSettings("0.0.0.0:0", "secret")))  # never started
     with pytest.raises(StreamidError, match="token"):
         server.prepare(Config())
 
@@ -259,10 +261,10 @@ def test_a_port_in_use_is_an_error(listen, models):
 
 def test_addresses():
     texts = ("80", ":80", "localhost:80", "[::1]:80")
-    assert [http_address(text)[0] for text in texts] == ["127.0.0.1", "127.0.0.1", "localhost", "::1"]
+    assert [listen_address(text, "HTTP")[0] for text in texts] == ["127.0.0.1", "127.0.0.1", "localhost", "::1"]
     for text in ("localhost", "::1", "host:", "host:99999", "http://host:80", "host:80/path", "me@host:80", "a..b:80"):
         with pytest.raises(ValueError, match="HOST:PORT"):
-            http_address(text)
+            listen_address(text, "HTTP")
 
 
 def test_a_wav_is_read_at_its_own_rate_and_other_files_are_refused_by_name(listen, people, tmp_path):

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from streamid.config.service import HttpSettings
+from streamid.config.addresses import is_loopback
+from streamid.config.http import HttpSettings
 from streamid.errors import StreamidError
 
 
@@ -18,14 +19,9 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
 class Guard:
     def __init__(self, bound_host: str, settings: HttpSettings) -> None:
-        if not settings.token and not _is_loopback(bound_host):
+        if not settings.token and not is_loopback(bound_host):
             raise StreamidError(f"HTTP on {bound_host} is open to other machines: set `http.token` in the config file")
         self.token = settings.token
         self._origins = {origin.lower().rstrip("/") for origin in settings.origins}
@@ -45,7 +41,7 @@ class Guard:
             host = urlsplit(f"//{request.host}").hostname or ""
         except ValueError:
             host = ""
-        if not (_is_loopback(host) or host in self._hosts or (self.token and _address(host))):
+        if not (is_loopback(host) or host in self._hosts or (self.token and _address(host))):
             raise web.HTTPForbidden(text="this Host is not listed in `http.hosts`\n")
 
     def _check_origin(self, request: web.BaseRequest) -> None:

@@ -2,16 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamid.events import Decision, Event, Start, State, Turn
+from streamid.events import Decision, End, Event, Failure, Start, State, Turn
+from streamid.service.daemon import Counters
 from streamid.service.loop import Events, Pipeline
-
-Counters = Callable[[], Mapping[str, float]]
 
 
 class StreamTable:
@@ -34,7 +33,7 @@ class StreamTable:
                 self.started += 1
             elif type(event) is Turn:
                 self.turns[event.state] += 1
-            else:
+            elif type(event) in (End, Failure):
                 latest.pop(event.stream, None)
 
 

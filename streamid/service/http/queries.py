@@ -28,10 +28,6 @@ class AudioQuery(msgspec.Struct, forbid_unknown_fields=True):
     group: str | None = None
 
 
-class EventsQuery(msgspec.Struct):
-    batch: bool = False
-
-
 def parse(query: Mapping[str, str], kind: type[Query]) -> Query:
     try:
         return msgspec.convert(dict(query), kind, strict=False)

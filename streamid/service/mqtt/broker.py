@@ -18,7 +18,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from streamid.config.service import MqttSettings
+from streamid.config.mqtt import MqttSettings
 from streamid.errors import StreamidError
 from streamid.service.mqtt.sensor import SILENCE
 

@@ -1,14 +1,16 @@
 """Carries events from the loop to the broker, on a thread of its own."""
 
+import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from streamid.config import Config
-from streamid.config.service import MqttSettings
+from streamid.config.mqtt import MqttSettings
 from streamid.events import to_json
+from streamid.service.daemon import Daemon, Service
 from streamid.service.loop import Events
 from streamid.service.mqtt.sensor import Sensor
 
@@ -28,7 +30,7 @@ def _broker(settings: MqttSettings) -> "Broker | None":
     return Broker(settings)
 
 
-class MqttSink:
+class MqttSink(Service):
     """Idle, and without paho loaded, until the settings name a broker. A reload may add, change or remove one."""
 
     def __init__(self, config: Config) -> None:
@@ -41,14 +43,15 @@ class MqttSink:
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
 
-    def __enter__(self) -> Self:
+    @contextlib.contextmanager
+    def serving(self, daemon: Daemon) -> Iterator[None]:
         self._open()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._forward()
-        self._switch(None)
+        try:
+            yield
+        finally:
+            self._closed.set()
+            self._forward()
+            self._switch(None)
 
     def counters(self) -> dict[str, float]:
         return {"mqtt_dropped_events": self._shed + self._unsent}

@@ -1,4 +1,4 @@
-"""Audio from every WebSocket client, as one source, so that one session scores it in batches."""
+"""Audio from every connected client, as one source, so that one session scores it in batches."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streamid.audio import AudioBatch, Block, PacketCounts, SlotPool
 from streamid.config.engine import StreamInfo
-from streamid.events import End, Event, to_json_lines
+from streamid.events import End, Event
 from streamid.service.loop import Events
 from streamid.sources import SourceStats
 from streamid.sources.bytestream import ByteStream
@@ -27,7 +27,7 @@ class Upload:
     rate: int
     info: StreamInfo
     on_room: Callable[[], object]
-    on_events: Callable[[bytes, bool], object]  # JSON lines, and whether they end the stream
+    on_events: Callable[[list[Event]], object]  # the last of all is an `End`
     audio: ByteStream = field(init=False)
     waiting_since: float = 0.0
     held: bool = False  # the client is not being read until there is room
@@ -99,7 +99,7 @@ class UploadSource:
     def packets(self, slot: int) -> PacketCounts | None:
         return None
 
-    def answer(self, events: Events) -> None:
+    def publish(self, events: Events) -> None:
         """Return each stream's events to its client."""
         by_stream: defaultdict[str, list[Event]] = defaultdict(list)
         for event in events:
@@ -108,7 +108,7 @@ class UploadSource:
             last = isinstance(own[-1], End)
             with self._lock:
                 upload = self._uploads.pop(name) if last else self._uploads[name]
-            upload.on_events(to_json_lines(own), last)
+            upload.on_events(own)
 
     def _touch(self, upload: Upload) -> None:
         if upload not in self._changed:

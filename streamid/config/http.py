@@ -1,0 +1,29 @@
+"""Where HTTP is served, and to whom."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamid.config.addresses import is_host, listen_address
+from streamid.config.section import Section, Text
+
+
+class HttpSettings(Section, frozen=True):
+    listen: Text | None = None
+    token: str | None = None
+    hosts: tuple[Text, ...] = ()
+    origins: tuple[Text, ...] = ()
+    max_clients: Annotated[int, Meta(ge=1, le=100_000)] = 500
+
+    def __post_init__(self) -> None:
+        if self.listen:
+            listen_address(self.listen, "HTTP")
+        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
+            raise ValueError("`token` must be printable ASCII without spaces")
+        for host in self.hosts:
+            if not is_host(host):
+                raise ValueError(f"`hosts` takes names without a scheme or port, such as pbx.example, not {host!r}")
+        for origin in self.origins:
+            if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", origin):
+                raise ValueError(f"`origins` takes values such as https://app.example:8443, not {origin!r}")
