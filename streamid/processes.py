@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -18,12 +19,14 @@ class Child:
         ours, theirs = zip(*(context.Pipe() for _ in range(pipes)), strict=True)
         self.pipes: tuple[Connection, ...] = ours
         self._process = context.Process(target=work, args=(*theirs, *arguments), daemon=True)
-        # Ctrl-C reaches the whole process group. Children are born ignoring it, and their parent ends them.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # Ctrl-C reaches the whole process group. Children are born with it blocked, and their parent ends them.
+        if not fork:
+            resource_tracker.ensure_running()  # starting it would unblock the signal
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             self._process.start()
         finally:
-            signal.signal(signal.SIGINT, handler)
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         for pipe in theirs:
             pipe.close()
         self.pid: int = self._process.pid

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 
-from streamid.cli.model import LARGE_NAME, Choice, describe
 from streamid.config import Config
 from streamid.errors import StreamidError
 from streamid.names import as_field, clean_name, is_reserved
 from streamid.progress import progress_bars
 from streamid.sources.files import expand_folders, find_speakers
 from streamid.terminal.text import say
+from streamid.voices.choice import LARGE_NAME, Choice, describe
 from streamid.voices.enrolment import Enroller, Enrolment
 from streamid.voices.inspection import SpeechCounter
 from streamid.voices.loading import Loader
@@ -36,8 +36,7 @@ def enrol(args: argparse.Namespace, config: Config) -> int:
     if args.mic:
         from streamid.terminal.recording import record_speech
 
-        if not loader.store.find(name := clean_name(args.name)):
-            loader.store.check_new_name(name)  # before anyone is asked to talk
+        name = loader.store.enrollable(args.name)  # before anyone is asked to talk
         large = not args.embedding and _wants_large_model(loader)
         heard = record_speech(config.microphone, args.seconds, SpeechCounter(choice.recipe.model))
         readers = {name: [partial(Recording, *heard, "the microphone's recording")]}

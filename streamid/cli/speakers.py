@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _list(rows: list[dict[str, Any]], as_json: bool, print_table: Callable[[list[dict[str, Any]]], None]) -> None:
+def _list(rows: list[Any], as_json: bool, print_table: Callable[[list[Any]], None]) -> None:
     import msgspec
 
     if as_json:

@@ -1,10 +1,12 @@
 """Brings new voices and settings to a running pipeline. The slow work happens here, off the engine's thread."""
 
 import logging
+import queue
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Protocol
 
@@ -51,7 +53,8 @@ class Reloader:
         self._read_config = read_config
         self._requests = requests
         self._counters: dict[str, float] = {"reloads": 0, "reload_failures": 0}
-        self._closed = threading.Event()
+        self._closed = self._held = False
+        self._waiters: queue.SimpleQueue[Future[str | None]] = queue.SimpleQueue()
 
     @contextmanager
     def watching(self, pipeline: Pipeline, parts: Sequence[Reconfigurable]) -> Iterator[None]:
@@ -60,23 +63,45 @@ class Reloader:
         try:
             yield
         finally:
-            self._closed.set()  # a rebuild under way is abandoned; the store's writes are atomic
+            self._closed = True  # a rebuild under way is abandoned; the store's writes are atomic
 
     def counters(self) -> dict[str, float]:
         return self._counters
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Meanwhile, changes to the folder are not followed."""
+        self._held = True
+        try:
+            yield
+        finally:
+            self._held = False
+
+    def catch_up(self) -> Future[str | None]:
+        """Done once streams have the voices that are in the folder now. Its result is the `problem`, if any."""
+        self._waiters.put(waiter := Future[str | None]())
+        return waiter
+
     def _watch(self) -> None:
         answered, retry_at = 0, 0.0
-        while not self._closed.wait(POLL_SECONDS):
-            revision = _revision(self.config)
+        while True:
+            waiter = None
+            with suppress(queue.Empty):
+                waiter = self._waiters.get(timeout=POLL_SECONDS)
+            if self._closed:
+                return
             if answered != (requests := self._requests()):
                 answered = requests
                 self._attempt(self._reload_config, "settings")
-            elif self._revision != revision or (self.problem and time.monotonic() >= retry_at):
+            revision = _revision(self.config)
+            retry = self.problem and (waiter or time.monotonic() >= retry_at)
+            if (self._revision != revision or retry) and (waiter or not self._held):
                 known = self.problem if self._revision == revision else None
                 self._revision = revision
                 self.problem = self._attempt(lambda: self._reload(self.config), "voices", known)
                 retry_at = time.monotonic() + RETRY_SECONDS
+            if waiter and waiter.set_running_or_notify_cancel():
+                waiter.set_result(self.problem)
 
     def _attempt(self, reload: Callable[[], None], what: str, known: str | None = None) -> str | None:
         """Returns what went wrong. That is logged and counted, unless it is the `known` problem."""

@@ -25,14 +25,25 @@ OTHER_SECONDS, OTHER_SHARE = 3.0, 0.2  # of a recording's speech: less of anothe
 STRANGERS_AS_ALIKE = 0.4
 TWIN_RATE = 0.1  # of strangers, who are as like someone enrolled as it takes for a warning
 
-_INSIST = "or insist with --force"
+
+class OtherPerson(AudioError):
+    """The audio seems to hold someone else. Forcing stores it all the same."""
+
+    def __init__(self, finding: str, remedy: str) -> None:
+        super().__init__(finding, remedy)
+        self.finding, self._remedy = finding, remedy
+
+    def __str__(self) -> str:
+        return f"{self.finding}. {self._remedy}; or insist with --force"
 
 
 @dataclass(frozen=True)
 class Enrolment:
+    """`added` counts recordings, and `speech_seconds` covers all of the speaker's."""
+
     name: str
-    added: int  # recordings
-    speech_seconds: float  # in all of the speaker's recordings
+    added: int
+    speech_seconds: float
     warnings: tuple[str, ...]
 
 
@@ -144,10 +155,10 @@ class Enroller:
         for number, (recording, content) in enumerate(offered):
             main, *others = gather_people(content.people, judge, STRANGERS_AS_ALIKE)
             if sum(other.seconds for other in others) >= max(OTHER_SECONDS, OTHER_SHARE * content.speech_seconds):
-                raise AudioError(
-                    f"{recording.label} seems to hold {1 + len(others)} people, so nothing was stored. "
+                raise OtherPerson(
+                    f"{recording.label} seems to hold {1 + len(others)} people, so nothing was stored",
                     f"Pick {name} with --channel N, --range START-END, or --label and a label from "
-                    f"`streamid identify --timeline`; {_INSIST}"
+                    "`streamid identify --timeline`",
                 )
             people.append(main._replace(labels=(number,)))
         groups = [
@@ -158,10 +169,10 @@ class Enroller:
             bar = gallery.thresholds.alone.quantile(STRANGERS_AS_ALIKE)
             suspects = [each for each in groups if -float("inf") < _scores(gallery, each, name).get(name, bar) < bar]
         if suspects:
-            raise AudioError(
+            raise OtherPerson(
                 f"{offered[suspects[0].labels[0]][0].label} sounds like a different person from the rest of "
-                f"{name}'s audio, so nothing was stored. Pick {name} with --channel, --range or --label; "
-                f"{_INSIST}"
+                f"{name}'s audio, so nothing was stored",
+                f"Pick {name} with --channel, --range or --label",
             )
 
     def _most_alike(self, name: str, people: list[Person], galleries: list[Gallery]) -> str | None:

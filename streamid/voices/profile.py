@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 
@@ -13,6 +13,26 @@ FORMAT = 1
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 Document = TypeVar("Document")
+
+
+class NotEnrolled(StreamidError):
+    """There is no such speaker, or no such recording."""
+
+
+class RecordingSummary(TypedDict):
+    id: str
+    seconds: float
+    speech_seconds: float
+    band: Literal["wide", "telephone"]
+
+
+class SpeakerSummary(TypedDict):
+    name: str
+    recordings: int
+    seconds: float
+    speech_seconds: float
+    band: Literal["wide", "telephone"]
+    groups: list[str]
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -40,9 +60,13 @@ class StoredRecording(msgspec.Struct, frozen=True):
     def id(self) -> str:
         return self.file[:8]
 
-    def summary(self) -> dict[str, Any]:
-        seconds = {"seconds": round(self.seconds, 1), "speech_seconds": round(self.speech_seconds, 1)}
-        return {"id": self.id, **seconds, "band": "telephone" if self.telephone_band else "wide"}
+    def summary(self) -> RecordingSummary:
+        return {
+            "id": self.id,
+            "seconds": round(self.seconds, 1),
+            "speech_seconds": round(self.speech_seconds, 1),
+            "band": "telephone" if self.telephone_band else "wide",
+        }
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -63,7 +87,13 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     def telephone_only(self) -> bool:
         return all(recording.telephone_band for recording in self.recordings)
 
-    def summary(self) -> dict[str, Any]:
+    def recording(self, recording_id: str) -> StoredRecording:
+        known = {each.id: each for each in self.recordings}
+        if recording_id not in known:
+            raise NotEnrolled(f"{self.name} has no recording {recording_id}, only {', '.join(known)}")
+        return known[recording_id]
+
+    def summary(self) -> SpeakerSummary:
         return {
             "name": self.name,
             "recordings": len(self.recordings),

@@ -25,7 +25,16 @@ from streamid.names import as_field, clean_name, is_reserved
 from streamid.voices import disk
 from streamid.voices.erasure import erase
 from streamid.voices.index import Index
-from streamid.voices.profile import FORMAT, FolderSettings, Profile, Speaker, Version, encode, read_document
+from streamid.voices.profile import (
+    FORMAT,
+    FolderSettings,
+    NotEnrolled,
+    Profile,
+    Speaker,
+    Version,
+    encode,
+    read_document,
+)
 from streamid.voices.roster import RECORDING, Listing, Roster
 
 _STAGING = ".staging-"  # what an interrupted writer leaves starts with this, and the next command clears it
@@ -88,7 +97,13 @@ class VoiceStore:
     def speaker(self, name: str) -> Speaker:
         if found := self.find(name):
             return found
-        raise StreamidError(f"{name} is not enrolled in {self.folder}")
+        raise NotEnrolled(f"{name} is not enrolled in {self.folder}")
+
+    def enrollable(self, name: str) -> str:
+        """The name as it is or would be stored. Raises if it could not be."""
+        if not self.find(name := clean_name(name)):
+            self.check_new_name(name)
+        return name
 
     def check_new_name(self, name: str, old: str = "") -> None:
         if is_reserved(name):

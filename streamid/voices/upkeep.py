@@ -80,11 +80,8 @@ def merge(store: VoiceStore, name: str, into: str) -> None:
 
 def remove_recording(store: VoiceStore, name: str, recording_id: str) -> None:
     with _changing(store, name) as speaker:
-        recordings = speaker.profile.recordings
-        if len(kept := tuple(each for each in recordings if each.id != recording_id)) == len(recordings):
-            raise StreamidError(
-                f"{name} has no recording {recording_id}, only {', '.join(each.id for each in recordings)}"
-            )
+        dropped = speaker.profile.recording(recording_id)
+        kept = tuple(each for each in speaker.profile.recordings if each != dropped)
         if sum(each.speech_seconds for each in kept) < MIN_ENROLLED_SECONDS:
             raise StreamidError(
                 f"that would leave too little of {name}'s speech. Enrol more first, or remove the speaker"

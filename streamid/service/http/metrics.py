@@ -1,23 +1,34 @@
 """Prometheus metrics. No label names a stream or a speaker: there could be millions, and they are private."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamid.events import Decision, End, Event, Failure, Start, State, Turn
+from streamid.events import Decision, End, Failure, Start, State, Turn, Watch
 from streamid.service.daemon import Counters
 from streamid.service.loop import Events, Pipeline
 
+KEPT_TURNS = 24  # of each stream, for the web page's timeline
+KEPT_ENDED = 6  # streams: a voice command is over before anyone could look
+
+
+class History(NamedTuple):
+    turns: list[Turn]
+    watched: list[Watch]
+
 
 class StreamTable:
-    """A sink that keeps each open stream's start or latest decision, and counts."""
+    """A sink that keeps each open stream's start or latest decision and its last turns, and counts."""
 
     def __init__(self) -> None:
-        self.latest: dict[str, Event] = {}
+        self.latest: dict[str, Start | Decision] = {}
+        self.watched: dict[str, list[Watch]] = {}
+        self.ended: deque[tuple[End, History]] = deque(maxlen=KEPT_ENDED)
+        self._turns: defaultdict[str, deque[Turn]] = defaultdict(lambda: deque(maxlen=KEPT_TURNS))
         self.started = 0
         self.decisions: Counter[str] = Counter(dict.fromkeys(get_args(State), 0))
         self.turns: Counter[str] = Counter({state: 0 for state in get_args(State) if state != "silence"})
@@ -33,8 +44,17 @@ class StreamTable:
                 self.started += 1
             elif type(event) is Turn:
                 self.turns[event.state] += 1
+                self._turns[event.stream].append(event)
+            elif type(event) is Watch:
+                self.watched.setdefault(event.stream, []).append(event)
             elif type(event) in (End, Failure):
-                latest.pop(event.stream, None)
+                if type(event) is End:
+                    self.ended.append((event, self.history(event.stream)))
+                for table in (latest, self._turns, self.watched):
+                    table.pop(event.stream, None)
+
+    def history(self, stream: str) -> History:
+        return History(list(self._turns.get(stream, ())), list(self.watched.get(stream, ())))
 
 
 class Metrics:
