@@ -16,6 +16,11 @@ stream:
   claim:                    # who it is said to be; events then say accepted, rejected or undecided
   group:                    # only this group's members can be named
 
+# Members of these groups raise a `watch` event when they are heard on any stream.
+watch:
+  groups: []
+  false_alarm_rate: 0.01    # tolerated share of other people's calls that raise one, 0.0001 to 0.5
+
 # The embedder. `streamid model` stores one in the models folder, which is used without any setting here.
 embedding:
   model:                    # another: an ONNX file, a folder from `streamid train`, or hf:OWNER/REPOSITORY/FILE

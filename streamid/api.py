@@ -17,7 +17,7 @@ from streamid.config import Config, load_config, stream_info
 from streamid.config.engine import StreamInfo
 from streamid.engine.gallery import Gallery
 from streamid.errors import AudioError, StreamidError
-from streamid.events import Decision, End, Failure, Turn
+from streamid.events import Decision, End, Failure, Turn, Watch
 from streamid.session import Session, check_info
 from streamid.sources.files import PathLike, expand_folders
 from streamid.verification.verifier import Verification, Verifier, stored_audio
@@ -76,9 +76,7 @@ class Identifier:
             if label is not None:
                 spans = label_spans(recordings[0], label, self._loader.load(allow_empty=True), self.config)
             recordings = [recordings[0].excerpt(spans or ())]
-        if not self._enroller or self._enroller.recipe != self._loader.recipe():
-            self._enroller = Enroller(self._loader)
-        return self._enroller.enrol(name, recordings, force, [groups] if isinstance(groups, str) else groups)
+        return self._current_enroller().enrol(name, recordings, force, [groups] if isinstance(groups, str) else groups)
 
     def remove(self, name: str) -> None:
         """Delete a speaker's audio and models."""
@@ -118,9 +116,7 @@ class Identifier:
 
     def verify(self, name: str, audio: PathLike | Audio, rate: int = 16000) -> Verification:
         """Is this the named speaker? The result is true only if the claim is accepted."""
-        gallery = self._current()[0]
-        self._verifier = self._verifier or Verifier(self.config, gallery, stored_audio(self._store))
-        return self._verifier.verify(name, _recording(audio, rate))
+        return self._current_verifier().verify(name, _recording(audio, rate))
 
     def timeline(self, audio: PathLike | Audio, rate: int = 16000) -> list[Turn]:
         """Who spoke when. Voices that are not enrolled get labels."""
@@ -138,8 +134,18 @@ class Identifier:
         """`tags` come back on its events, `claim` is who it is said to be, and `group` limits who can be named."""
         gallery = self._current(allow_empty=True)[0]
         info = stream_info(self.config.stream, "stream()", tags=tags, claim=claim, group=group)
-        check_info(info, gallery)
+        check_info(info, gallery, self.config.watch)
         return Stream(Session(gallery, self.config), info, rate, name)
+
+    def _current_enroller(self) -> Enroller:
+        if not self._enroller or self._enroller.recipe != self._loader.recipe():
+            self._enroller = Enroller(self._loader)
+        return self._enroller
+
+    def _current_verifier(self) -> Verifier:
+        gallery = self._current()[0]
+        self._verifier = self._verifier or Verifier(self.config, gallery, stored_audio(self._store))
+        return self._verifier
 
     def _current(self, allow_empty: bool = False) -> tuple[Gallery, FileIdentifier]:
         """Follows changes to the folder, whoever made them."""
@@ -159,6 +165,7 @@ class Stream:
         self._interval = round(session.config.decision.interval_seconds * TICKS_PER_SECOND)
         self._waiting: list[Block] = []
         self._turns: deque[Turn] = deque(maxlen=MAX_WAITING_TURNS)
+        self.alerts: list[Watch] = []  # who on a watch list has been heard so far
         self._odd_byte = b""
         self._end: End | None = None
         session.process(AudioBatch(opened={0: name}, described={0: info}))
@@ -196,6 +203,7 @@ class Stream:
         self._waiting = []
         events = self._session.process(AudioBatch.of([joined], closed={0: None} if closing else None))
         self._turns.extend(event for event in events if isinstance(event, Turn))
+        self.alerts += [event for event in events if isinstance(event, Watch)]
         return [event for event in events if isinstance(event, Decision)]
 
     def __enter__(self) -> Self:

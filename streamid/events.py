@@ -120,9 +120,11 @@ class Enrolment(msgspec.Struct, tag_field="event", tag="enrolment", omit_default
     tags: dict[str, str] | None = None
 
 
-class Failure(msgspec.Struct, tag_field="event", tag="error", gc=False):
+class Failure(msgspec.Struct, tag_field="event", tag="error", omit_defaults=True, gc=False):
     stream: str
     message: str
+    at: str | None = None
+    tags: dict[str, str] | None = None
 
 
 Event = Start | Decision | Turn | End | ClaimChange | Watch | Enrolment | Failure

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -12,15 +13,17 @@ import soundfile
 from streamid.audio import TELEPHONE_RATE, TICKS_PER_SECOND, WIDE_RATE, AudioBatch, Block, Samples
 from streamid.budget import CpuBudget
 from streamid.config import Config
-from streamid.config.engine import NO_INFO, Rule, StreamInfo
+from streamid.config.engine import NO_INFO, NO_WATCH, Rule, StreamInfo, WatchSettings
 from streamid.engine.diarizer import FinishedTurn
 from streamid.engine.engine import RULES, Decisions, Engine
 from streamid.engine.gallery import Gallery
 from streamid.engine.summary import Summary, with_hindsight
-from streamid.engine.verdict import CLAIM_STATES, SILENCE, SPEAKER, STATES, Opinion
+from streamid.engine.tally import NOBODY
+from streamid.engine.verdict import CLAIM_STATES, OPEN, SILENCE, SPEAKER, STATES, Opinion
 from streamid.errors import StreamidError
-from streamid.events import Claim, Decision, End, Event, Leaders, Start, TalkTime, Turn
-from streamid.names import numbered, shown
+from streamid.events import Claim, Decision, End, Event, Leaders, Start, TalkTime, Turn, Watch
+from streamid.names import clean_name, numbered, shown
+from streamid.notices import Notices
 from streamid.voices.models import DATA, is_built_in
 
 _shown, _numbered = functools.lru_cache(4096)(shown), functools.lru_cache(4096)(numbered)
@@ -55,24 +58,29 @@ class Session:
         self._turns, self._hindsight, self._dated = turns, hindsight, dated
         self._budget = CpuBudget(config.embedding.cpu_budget) if budgeted else None
         self._new_engine = functools.partial(Engine, decisions=decisions, turns=turns, budget=self._budget)
-        self.engine = self._new_engine(gallery, config.decision)
-        self._infos: dict[int, StreamInfo] = {}  # of the streams that have any
+        self.engine = self._new_engine(gallery, config.decision, config.watch)
+        self.infos: dict[int, StreamInfo] = {}  # of the streams that have any
         self._waiting: dict[int, list[FinishedTurn]] = defaultdict(list)
         self._pending: list[Event] = []
+        self._notices = Notices()
         self._totals = dict.fromkeys(("audio_seconds", "embeddings", "embedding_fallbacks"), 0.0)
 
     def replace(self, gallery: Gallery, config: Config) -> None:
         """Open streams go on with all that they have heard, unless the model or the window has changed."""
         slots, old = list(self.streams), self.engine
-        if (gallery.fingerprint, config.decision) != (self.gallery.fingerprint, self.config.decision):
-            if not old.adopt(gallery, config.decision):
+        if (gallery.fingerprint, config.decision, config.watch) != (
+            self.gallery.fingerprint,
+            self.config.decision,
+            self.config.watch,
+        ):
+            if not old.adopt(gallery, config.decision, config.watch):
                 old.end_turns(slots)
-                self._pending += [
-                    turn for turn in self._finished_turns() if not turn.speaker or turn.speaker in gallery.rows
-                ]
-                self.engine = self._new_engine(gallery, config.decision)
+                for turn in old.take_turns():
+                    if turn.opinion.state != SPEAKER or self.gallery.names[turn.opinion.best] in gallery.rows:
+                        self._pending += self._finished(turn)
+                self.engine = self._new_engine(gallery, config.decision, config.watch)
                 self.engine.resume(slots, old.frontend.framer.positions(slots))
-                for slot, info in self._infos.items():
+                for slot, info in self.infos.items():
                     self.engine.describe(slot, info)
             self.gallery = gallery
         self.config = config
@@ -81,52 +89,78 @@ class Session:
 
     def describe(self, slot: int, info: StreamInfo) -> None:
         """From now on."""
-        self._infos.pop(slot, None)
+        before = self.infos.pop(slot, NO_INFO)
         if info != NO_INFO:
-            self._infos[slot] = info = info.cleaned()
+            self.infos[slot] = info = info.cleaned()
         self.engine.describe(slot, info)
+        if info.claim != before.claim:
+            time = int(self.engine.frontend.framer.positions([slot])[0]) / TICKS_PER_SECOND
+            claim = Claim(info.claim, CLAIM_STATES[OPEN]) if info.claim else None
+            self._pending += self._notices.claim(self.streams[slot], time, claim, info.tags or None)
 
     def process(self, batch: AudioBatch) -> list[Event]:
         self.streams.update(batch.opened)
         self.engine.open(list(batch.opened))
-        for slot, info in (dict.fromkeys(batch.opened, self.config.stream) | batch.described).items():
-            self.describe(slot, info)
-        events, self._pending = self._pending, []
-        events += [
-            Start(name, 0.0, tags=self._infos.get(slot, NO_INFO).tags or None) for slot, name in batch.opened.items()
+        defaults = self.config.stream
+        for slot, info in (dict.fromkeys(batch.opened, NO_INFO) | batch.described).items():
+            self.describe(
+                slot, StreamInfo(defaults.tags | info.tags, info.claim or defaults.claim, info.group or defaults.group)
+            )
+        events: list[Event] = [
+            Start(name, 0.0, tags=self.infos.get(slot, NO_INFO).tags or None) for slot, name in batch.opened.items()
         ]
+        events, self._pending = events + self._pending, []
         self._totals["audio_seconds"] += float((np.diff(batch.bounds) / batch.rates).sum())
         for decisions, finished in self.engine.process(batch):
-            events += self._interleaved(self._events(decisions, Decision), finished)
+            events += self._interleaved(decisions, finished)
         if batch.closed:
             events += self._close(batch)
         if self._dated:
             now = datetime.now().astimezone().isoformat(timespec="milliseconds")
             for event in events:
-                event.at = now  # type: ignore[union-attr]
+                event.at = now
         return events
 
-    def _interleaved(self, decisions: list[Event], finished: list[tuple[int, FinishedTurn]]) -> list[Event]:
+    def _interleaved(self, decisions: Decisions, finished: list[tuple[int, FinishedTurn]]) -> list[Event]:
         """Each turn goes before the first decision that came after it was known, however the audio was cut."""
-        for mark, turn in reversed(finished if self._turns and not self._hindsight else []):
-            decisions.insert(mark, self._turn(turn))
-        for _, turn in finished if self._turns and self._hindsight else []:
-            self._waiting[turn.slot].append(turn)
-        return decisions
+        events, verdicts = self._events(decisions, Decision), decisions.verdicts
+        others: list[tuple[int, Event]] = []
+        for index in np.flatnonzero(verdicts["watched"]).tolist():
+            heard = int(verdicts["watched"][index]) - 1, float(verdicts["watched_score"][index])
+            others += [(index + 1, notice) for notice in self._watch(events[index], *heard)]
+        for index, event in enumerate(events) if self.infos else ():
+            if event.claim:
+                changes = self._notices.claim(event.stream, event.time, event.claim, event.tags)
+                others += [(index + 1, change) for change in changes]
+        others += [(mark, event) for mark, turn in finished for event in self._finished(turn)]
+        for index, event in sorted(others, key=itemgetter(0))[::-1]:
+            events.insert(index, event)
+        return events
 
-    def _finished_turns(self) -> list[Turn]:
-        return self._interleaved([], [(0, turn) for turn in self.engine.take_turns()])  # type: ignore[return-value]
+    def _finished(self, turn: FinishedTurn) -> list[Event]:
+        if self._turns and self._hindsight:
+            self._waiting[turn.slot].append(turn)
+        if self._hindsight or not self._turns:
+            return []
+        event = self._turn(turn)
+        return [event, *self._watch(event, turn.opinion.watched, turn.opinion.watched_score)]
+
+    def _watch(self, cause: Decision | Turn, row: int, score: float) -> list[Watch]:
+        return [] if row == NOBODY else self._notices.watch(cause, self.gallery.entries[row], score, self.config.watch)
 
     def _close(self, batch: AudioBatch) -> list[Event]:
         decisions, summaries = self.engine.close(list(batch.closed))
-        events: list[Event] = [*self._finished_turns()]
+        events = [event for turn in self.engine.take_turns() for event in self._finished(turn)]
         for end, summary, (slot, packets) in zip(
             self._events(decisions, End), summaries, batch.closed.items(), strict=True
         ):
             end.packets, end.heard = packets, self._heard(summary)
-            events += [*map(self._turn, with_hindsight(self._waiting.pop(slot, []), summary)), end]
-            del self.streams[slot]
-            self._infos.pop(slot, None)
+            events += map(self._turn, with_hindsight(self._waiting.pop(slot, []), summary))
+            for person in summary.people:
+                events += self._watch(end, person.opinion.watched, person.opinion.watched_score)
+            events += [*self._notices.claim(end.stream, end.time, end.claim, end.tags), end]
+            self._notices.forget(self.streams.pop(slot))
+            self.infos.pop(slot, None)
         return events
 
     def _events(self, decisions: Decisions, kind: type[Decision]) -> list:
@@ -155,7 +189,7 @@ class Session:
             )
             for slot, time, state, best, confidence, leaders, label, score in zip(*columns, strict=True)
         ]
-        for event, slot, claim in zip(events, slots, verdicts["claim"].tolist(), strict=True) if self._infos else ():
+        for event, slot, claim in zip(events, slots, verdicts["claim"].tolist(), strict=True) if self.infos else ():
             self._annotate(event, slot, claim)
         if not is_built_in(self.gallery.model):
             for event, embedded in zip(events, (verdicts["rows"][:, 0] > 0).tolist(), strict=True):
@@ -165,7 +199,7 @@ class Session:
         return events
 
     def _annotate(self, event: Decision | Turn, slot: int, claim: int) -> None:
-        if info := self._infos.get(slot):
+        if info := self.infos.get(slot):
             event.tags, event.claim = info.tags or None, Claim(info.claim, CLAIM_STATES[claim]) if info.claim else None
 
     def _named(self, opinion: Opinion, number: int) -> tuple[str | None, str]:
@@ -215,12 +249,13 @@ class Session:
         return self._totals | {"embedding_cpu_seconds": self._budget.spent_seconds if self._budget else 0.0}
 
 
-def check_info(info: StreamInfo, gallery: Gallery) -> None:
+def check_info(info: StreamInfo, gallery: Gallery, watch: WatchSettings = NO_WATCH) -> None:
     """A mistyped claim or group would quietly reject or hide everyone."""
     if info.claim and info.cleaned().claim not in gallery.rows:
         raise StreamidError(f"{info.claim} is not enrolled, so cannot be claimed")
-    if info.group and info.cleaned().group not in gallery.groups:
-        raise StreamidError(f"nobody is in the group {info.group}. Try: streamid speakers group {info.group} NAME")
+    for group in filter(None, (info.group, *watch.groups)):
+        if clean_name(group) not in gallery.groups:
+            raise StreamidError(f"nobody is in the group {group}. Try: streamid speakers group {group} NAME")
 
 
 def sample_speech() -> Samples:

@@ -2,6 +2,14 @@ import pytest
 from rigs import SHARED, streamid, unavailable
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """A daemon makes its token here, rather than in the home of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "speech").is_dir():

@@ -42,6 +42,9 @@ def add_stream(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--claim", dest="stream.claim", metavar="NAME", help="accept or reject that this is NAME")
     group.add_argument("--group", dest="stream.group", metavar="GROUP", help="name only the members of this group")
     group.add_argument(
+        "--watch", dest="watch.groups", action="append", metavar="GROUP", help="raise an event when a member is heard"
+    )
+    group.add_argument(
         "--tag", dest="tags", type=_tag, action="append", metavar="KEY=VALUE", help="put on its events; may be repeated"
     )
 

@@ -11,7 +11,7 @@ import platformdirs
 
 from streamid.config.audiosocket import AudioSocketSettings
 from streamid.config.document import read_document
-from streamid.config.engine import DecisionSettings, EmbeddingSettings, StreamInfo
+from streamid.config.engine import DecisionSettings, EmbeddingSettings, StreamInfo, WatchSettings
 from streamid.config.http import HttpSettings
 from streamid.config.microphone import MicrophoneSettings
 from streamid.config.mqtt import MqttSettings
@@ -31,6 +31,7 @@ class Config(Section):
     decision: DecisionSettings = DecisionSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     stream: StreamInfo = msgspec.field(default_factory=StreamInfo)  # of every stream, unless its source says otherwise
+    watch: WatchSettings = WatchSettings()
     microphone: MicrophoneSettings = MicrophoneSettings()
     rtp: RtpSettings = RtpSettings()
     replay: ReplaySettings = ReplaySettings()

@@ -49,6 +49,18 @@ class StreamInfo(Section):
 NO_INFO = StreamInfo()
 
 
+class WatchSettings(Section):
+    groups: tuple[_Key, ...] = ()  # whose members raise an event when they are heard
+    false_alarm_rate: Annotated[float, Meta(ge=0.0001, le=0.5)] = 0.01  # of calls, however long the list
+
+    def __post_init__(self) -> None:
+        for group in self.groups:
+            StreamInfo(group=group)
+
+
+NO_WATCH = WatchSettings()
+
+
 class EmbeddingSettings(Section):
     model: str | None = None
     cpu_budget: Annotated[float, Meta(gt=0, le=1)] = 0.5  # share of one core, live only

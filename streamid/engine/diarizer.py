@@ -174,7 +174,7 @@ class Diarizer:
             own = {}
         speech = mean_probability(stretch.sums) >= NAMED_PROBABILITY
         chances = (1 + cluster.turns_before(stretch)) ** 2 if cluster else 1  # so that their sum is bounded
-        evidence = Evidence(stretch.band, pooled, own, speech, sure, chances)
+        evidence = Evidence(stretch.band, pooled, own, speech, sure, chances, cluster.number if cluster else 1)
         held = turn.held if turn.held_as is cluster else None
         held = held or (continues.held if continues else None)
         if not held and cluster and cluster.held and (sure or cluster.held.state == UNKNOWN):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamid.audio import TICKS_PER_SECOND, AudioBatch
-from streamid.config.engine import DecisionSettings, Rule, StreamInfo
+from streamid.config.engine import NO_WATCH, DecisionSettings, Rule, StreamInfo, WatchSettings
 from streamid.dsp.frontend import PIECE_SAMPLES, Framed
 from streamid.dsp.lanes import Ints, aligned
 from streamid.dsp.presets import BANDS, TELEPHONE, WIDE
@@ -50,6 +50,7 @@ class Engine:
         self,
         gallery: Gallery,
         settings: DecisionSettings,
+        watch: WatchSettings = NO_WATCH,
         *,
         decisions: bool,
         turns: bool,
@@ -61,7 +62,7 @@ class Engine:
         self.frontend, self.rules = self._model.extractor.frontend(), Rules(gallery, settings)
         self._ring = SpeechRing(self._model.extractor.embedder.fbank.width)
         self._tracker = Tracker(self._model.change_models, self._ring)
-        self._diarizer = Diarizer(self._tracker, Judge(gallery, settings.stranger_rate), self._embed)
+        self._diarizer = Diarizer(self._tracker, Judge(gallery, settings.stranger_rate, watch), self._embed)
         self._wanted = decisions, turns
         self._plan()
 
@@ -96,7 +97,7 @@ class Engine:
             self.rules.limit(slot, info.group)
             self._reconsider(slot, keep=False)
 
-    def adopt(self, gallery: Gallery, settings: DecisionSettings) -> bool:
+    def adopt(self, gallery: Gallery, settings: DecisionSettings, watch: WatchSettings) -> bool:
         """Go on with another gallery, keeping all that streams have heard. False if it needs another engine."""
         shape, old_shape = (
             (each.window_seconds, each.interval_seconds, each.combo_n) for each in (settings, self.settings)
@@ -105,11 +106,16 @@ class Engine:
             return False
         rows, slots = gallery.rows_by_id, list(self._diarizer.conversations)
         moved = np.array([*(rows.get(entry.id, NOBODY) for entry in self.gallery.entries), NOBODY])
-        self.gallery, self.settings, self._diarizer.judge = gallery, settings, Judge(gallery, settings.stranger_rate)
+        self.gallery, self.settings, self._diarizer.judge = (
+            gallery,
+            settings,
+            Judge(gallery, settings.stranger_rate, watch),
+        )
         self.rules.adopt(gallery, moved, slots, self.frontend.framer.positions(slots), self.interval_ticks)
         self._plan()
         verdicts = self._tracker.arrays.streams["verdict"]
         verdicts["rows"][slots] = moved[verdicts["rows"][slots] - 1] + 1
+        verdicts["watched"][slots] = 0
         for slot in slots:
             conversation = self._diarizer.conversations[slot]
             for holder in (conversation.turn, *conversation.clusters, *(conversation.previous or ())[:1]):

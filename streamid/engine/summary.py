@@ -133,7 +133,9 @@ def _person(
     labels: tuple[int, ...], seconds: float, prints: Prints, speech: bool, info: StreamInfo, judge: Judge
 ) -> Person:
     wide, telephone = (prints[band].seconds if band in prints else 0 for band in (WIDE, TELEPHONE))
-    evidence = Evidence(WIDE if 2 * wide >= telephone else TELEPHONE, prints, None, speech)
+    evidence = Evidence(
+        WIDE if 2 * wide >= telephone else TELEPHONE, prints, None, speech, ordinal=min(labels, default=1) or 1
+    )
     return Person(labels, seconds, evidence, judge(evidence, info, whole=True))
 
 

@@ -4,11 +4,12 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from streamid.config.engine import StreamInfo
+from streamid.config.engine import NO_WATCH, StreamInfo, WatchSettings
 from streamid.dsp.lanes import Ints
 from streamid.engine.gallery import SHORTLIST, Gallery, Prints
 from streamid.engine.tally import NOBODY
 from streamid.models.space import Probe
+from streamid.names import clean_name
 
 STATES: Final = ("speaker", "unknown", "undecided", "silence")
 SPEAKER, UNKNOWN, UNDECIDED, SILENCE = range(4)
@@ -25,6 +26,7 @@ WHOLE_SHARE, LOOK_SHARE = 0.75, 0.5
 FULL_LOOK_SECONDS = 1.25  # shorter speech gets far less: it is looked at more often, and its scores stray further
 OWN_SHARE, SURE_OWN_SHARE = 0.75, 4.0  # for a turn's own speech against that one voice, to take its cluster's name
 HOLD_SHARE = 8.0  # a name that has been given survives a dip
+WATCH_SHARE, MIN_WATCHED_SECONDS = 0.5, 1.5  # of the false-alarm rate, for each look; and of speech
 DOUBT_SECONDS = 12.0  # short speech must be further under the threshold to be called unknown
 
 # What stands for a stream until its next look.
@@ -34,6 +36,8 @@ VERDICT = np.dtype(
         ("claim", "i8"),
         ("label", "i8"),  # the number of its voice within the stream
         ("late", "i8"),  # a look was due, and the CPU budget could not pay for it
+        ("watched", "i8"),  # the row, plus one, of someone on a watch list
+        ("watched_score", "f8"),
         ("rows", "i8", SHORTLIST),  # plus one, best first
         ("scores", "f4", SHORTLIST),
         ("confidence", "f4", SHORTLIST),
@@ -48,6 +52,7 @@ class Evidence(NamedTuple):
     surely_speech: bool
     sure: bool = False  # that the turn is that voice's
     chances: float = 1  # divides the stranger rate for this turn alone, if it is one of a run
+    ordinal: int = 1  # of the voice, among the stream's: each is another chance of a false alarm
 
 
 class Opinion(NamedTuple):
@@ -57,6 +62,8 @@ class Opinion(NamedTuple):
     confidence: np.ndarray
     claim: int
     claim_score: float
+    watched: int = NOBODY
+    watched_score: float = 0.0
 
     @property
     def best(self) -> int:
@@ -66,6 +73,7 @@ class Opinion(NamedTuple):
         count = min(len(self.rows), SHORTLIST)
         verdict["state"], verdict["claim"], verdict["rows"] = self.state, self.claim, 0
         verdict["rows"][:count], verdict["scores"][:count] = self.rows[:count] + 1, self.scores[:count]
+        verdict["watched"], verdict["watched_score"] = self.watched + 1, self.watched_score
         verdict["confidence"][:count] = self.confidence[:count]
 
 
@@ -73,12 +81,16 @@ NO_OPINION = Opinion(UNDECIDED, np.zeros(0, np.int64), np.zeros(0), np.zeros(0),
 
 
 class Judge:
-    def __init__(self, gallery: Gallery, stranger_rate: float, only: str | None = None) -> None:
+    def __init__(
+        self, gallery: Gallery, stranger_rate: float, watch: WatchSettings = NO_WATCH, only: str | None = None
+    ) -> None:
         self.gallery, self._rate, self._only = gallery, stranger_rate, only
+        listed = [gallery.groups[group] for group in map(clean_name, watch.groups) if group in gallery.groups]
+        self._watched, self._alarm_rate = np.unique(np.concatenate(listed)) if listed else None, watch.false_alarm_rate
 
     def only(self, name: str) -> "Judge":
         """One that can name nobody else, and so searches for nobody."""
-        return Judge(self.gallery, self._rate, name)
+        return Judge(self.gallery, self._rate, only=name)
 
     def threshold(self, voices: int, share: float = WHOLE_SHARE) -> float:
         """A claim is a gallery of one."""
@@ -88,11 +100,27 @@ class Judge:
         """`held` is the last opinion of the same voice, against this gallery."""
         if evidence.band not in evidence.pooled:
             return NO_OPINION
-        if not evidence.own:
-            return self._opinion(self._probes(evidence.pooled, evidence.band), evidence, info, whole, held, None)
-        own = self._probes(evidence.own, evidence.band)
-        pooled = self._opinion(self._probes(evidence.pooled, evidence.band), evidence, info, whole, held, own)
-        if pooled.state == SPEAKER or not own:
+        probes = self._probes(evidence.pooled, evidence.band)
+        opinion = self._of_turn(probes, evidence, info, whole, held)
+        return opinion if self._watched is None else self._watching(opinion, probes, evidence, self._watched)
+
+    def _watching(self, opinion: Opinion, probes: list[Probe], evidence: Evidence, listed: Ints) -> Opinion:
+        """The list is a gallery of its own, whoever else is enrolled, claimed or in the stream's group."""
+        gallery = self.gallery
+        if not evidence.surely_speech or evidence.pooled[evidence.band].seconds < MIN_WATCHED_SECONDS:
+            return opinion
+        scores = gallery.score(probes, rows := gallery.shortlist(probes, listed))
+        rate = self._alarm_rate * WATCH_SHARE / evidence.ordinal**2
+        if scores.max(initial=-np.inf) < gallery.thresholds.threshold(len(listed), rate, gallery.peers - 1):
+            return opinion
+        return opinion._replace(watched=int(rows[scores.argmax()]), watched_score=float(scores.max()))
+
+    def _of_turn(
+        self, probes: list[Probe], evidence: Evidence, info: StreamInfo, whole: bool, held: Opinion | None
+    ) -> Opinion:
+        own = self._probes(evidence.own, evidence.band) if evidence.own else None
+        pooled = self._opinion(probes, evidence, info, whole, held, own)
+        if pooled.state == SPEAKER or not (own and evidence.own):
             return pooled
         # The turn may have been put with the wrong voice, so it has a chance of its own.
         alone = self._opinion(own, evidence._replace(pooled=evidence.own), info, whole, None, None)

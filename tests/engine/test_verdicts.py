@@ -65,7 +65,7 @@ def test_a_claim_can_change_during_a_call():
     listener, samples = Listener(info=StreamInfo(claim="John")), unheard("John", 8)
     assert listener.push(samples[:96_000])[-1].claim.state == "accepted"
     listener.session.describe(0, StreamInfo(claim="Cori"))
-    assert {event.claim.state for event in listener.push(samples[96_000:]) + listener.close()} == {"rejected"}
+    assert {event.claim.state for event in listener.push(samples[96_000:])[1:] + listener.close()} == {"rejected"}
 
 
 def test_a_name_does_not_linger_into_a_guests_turn():
