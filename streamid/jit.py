@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,11 @@ def inlined(function: Function) -> Function:
     """A part of a kernel. It cannot allocate, and in return its arrays cost no reference counting."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def shared(function: Function) -> Function:
+    """A plain function that kernels may call too."""
+    return cast(Function, register_jitable(function))
 
 
 class _Cache(FunctionCache):

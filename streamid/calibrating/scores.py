@@ -57,9 +57,13 @@ def fit_normalisation(scored: Scored) -> Normalisation:
     similarities = fuse(guests, weights)
     mean_inputs, spread_inputs = (each.reshape(-1, each.shape[-1]) for each in alone_inputs(guests))
     alone = _fit_gaussian(mean_inputs, spread_inputs, similarities.ravel())
-    inputs = (peer_inputs(guests, weights, member, np.delete(EVERYONE, member)) for member in range(MEMBERS))
-    mean_inputs, spread_inputs = map(np.concatenate, zip(*inputs, strict=True))
-    return Normalisation(weights, alone, _fit_gaussian(mean_inputs, spread_inputs, similarities.T.ravel()))
+    inputs = (
+        peer_inputs(guest, weights, member, np.delete(EVERYONE, member))
+        for guest in map(Pairs, *guests)
+        for member in range(MEMBERS)
+    )
+    mean_inputs, spread_inputs = map(np.array, zip(*inputs, strict=True))
+    return Normalisation(weights, alone, _fit_gaussian(mean_inputs, spread_inputs, similarities.ravel()))
 
 
 def _fusion_weights(scored: Scored, spreads: np.ndarray) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 An engine frame yields one fbank frame for each of a model's hops that fit its own, the last of them ending with it.
 """
 
+import math
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -13,7 +14,21 @@ from streamid.audio import TELEPHONE_RATE, WIDE_RATE, Samples
 from streamid.dsp.fft import FftPlan, power_spectrum
 from streamid.dsp.filterbank import BIN_HZ, FFT_SIZE, Filterbank, apply_filters
 from streamid.dsp.framing import FRAME_TICKS, HISTORY_TICKS, Cut
-from streamid.dsp.lanes import WIDTH, Floats, Ints, aligned, load, splat, store
+from streamid.dsp.lanes import (
+    WIDTH,
+    Floats,
+    Ints,
+    aligned,
+    exp2,
+    fma,
+    largest,
+    load,
+    log2,
+    maximum,
+    splat,
+    store,
+    total,
+)
 from streamid.dsp.presets import HOP_TICKS
 from streamid.dsp.tiles import gather, pick, scatter
 from streamid.jit import kernel
@@ -54,14 +69,17 @@ class Fbank:
         self.spec, self.width = spec, HOP_TICKS // spec.hop * spec.filters
         filters = Filterbank.of(spec.low_hz, spec.high_hz, spec.filters)
         self._telephone_filters = int((filters.weights.argmax(axis=1) * BIN_HZ <= TELEPHONE_TOP_HZ).sum())
+        self._in_band = [
+            (np.arange(spec.filters) < count).astype(np.float32) for count in (spec.filters, self._telephone_filters)
+        ]
         self._plans = {rate: _plan(spec, filters, WIDE_RATE // rate) for rate in (WIDE_RATE, TELEPHONE_RATE)}
 
     def analyse(self, cut: Cut, chosen: Ints) -> Fbanks:
         """A row for each chosen frame."""
-        out, frames = np.empty((len(chosen), self.width), np.int16), cut.frames[chosen]
+        out, rates = np.empty((len(chosen), self.width), np.int16), cut.frames["rate"][chosen]
         for rate in self._plans:
-            if (rows := frames["rate"] == rate).any():
-                out[rows] = self.at(cut.samples, frames["start"][rows], rate)
+            if len(rows := np.flatnonzero(rates == rate)):
+                out[rows] = self.at(cut.samples, cut.frames["start"][chosen[rows]], rate)
         return out
 
     def at(self, samples: Samples, starts: Ints, rate: int = WIDE_RATE) -> Fbanks:
@@ -78,13 +96,26 @@ class Fbank:
 
     def normalise(self, fbanks: Fbanks, telephone: bool) -> Floats:
         """One clip as its model takes it: [fbank frame, filter], in natural logarithms, whatever its volume."""
-        spec = self.spec
-        energies = np.exp2(fbanks.reshape(-1, spec.filters) * np.float32(1 / STEPS_PER_DOUBLING))
-        if telephone:
-            energies[:, self._telephone_filters :] = 0
-        energies *= np.float32(10 ** (spec.level_db / 10)) / energies.mean()
-        logs = np.log(energies + np.float32(10 ** ((spec.level_db - spec.floor_db) / 10)))
+        spec, logs = self.spec, fbanks.reshape(-1, self.spec.filters).astype(np.float32)
+        _level(logs, self._in_band[bool(telephone)], 10 ** (spec.level_db / 10), 10 ** (-spec.floor_db / 10))
         return logs - logs.mean(axis=0) if spec.subtract_mean else logs
+
+
+@kernel
+def _level(logs: Floats, in_band: Floats, level: float, floor: float) -> None:
+    """In place, from steps to natural logarithms. The mean energy becomes `level`, and `floor` times that is added."""
+    peaks, energy = splat(-np.inf), splat(0.0)
+    for at in range(0, logs.size, WIDTH):
+        peaks = maximum(load(logs, at), peaks)
+    peak = largest(peaks)
+    for row in range(0, logs.size, len(in_band)):
+        for at in range(0, len(in_band), WIDTH):
+            energies = exp2((load(logs, row + at) - peak) * (1 / STEPS_PER_DOUBLING)) * load(in_band, at)
+            store(logs, row + at, energies)
+            energy += energies
+    gain = level * logs.size / total(energy)
+    for at in range(0, logs.size, WIDTH):
+        store(logs, at, log2(fma(load(logs, at), gain, level * floor)) * math.log(2))
 
 
 def _plan(spec: FbankSpec, filters: Filterbank, ticks: int) -> _Plan:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamid.dsp.lanes import WIDTH, Floats, Ints, aligned, broadcast, fma, load, store, transpose
+from streamid.dsp.lanes import WIDTH, Floats, Ints, Lanes, aligned, broadcast, fma, load, store, transpose
 from streamid.jit import inlined
 
 PANEL = 8  # matrix rows multiplied at once, each in a register
@@ -37,15 +37,13 @@ def multiply(panels: Floats, first: int, count: int, tile: Floats, out: Floats) 
             sum2, sum3 = fma(x, broadcast(panels, at + 2), sum2), fma(x, broadcast(panels, at + 3), sum3)
             sum4, sum5 = fma(x, broadcast(panels, at + 4), sum4), fma(x, broadcast(panels, at + 5), sum5)
             sum6, sum7 = fma(x, broadcast(panels, at + 6), sum6), fma(x, broadcast(panels, at + 7), sum7)
-        to = panel * PANEL * WIDTH
-        store(out, to, sum0)
-        store(out, to + WIDTH, sum1)
-        store(out, to + 2 * WIDTH, sum2)
-        store(out, to + 3 * WIDTH, sum3)
-        store(out, to + 4 * WIDTH, sum4)
-        store(out, to + 5 * WIDTH, sum5)
-        store(out, to + 6 * WIDTH, sum6)
-        store(out, to + 7 * WIDTH, sum7)
+        store_panel(out, panel * PANEL * WIDTH, (sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7))
+
+
+@inlined
+def store_panel(out: Floats, to: int, sums: tuple[Lanes, ...]) -> None:
+    for row in range(PANEL):
+        store(out, to + row * WIDTH, sums[row])
 
 
 @inlined

@@ -6,12 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from streamid.audio import TICKS_PER_SECOND
-from streamid.dsp.lanes import WIDTH, Floats, Lanes, aligned, broadcast, exp2, fma, load, maximum, padded_rows, store
+from streamid.dsp.lanes import (
+    WIDTH,
+    Floats,
+    Lanes,
+    aligned,
+    broadcast,
+    exp2,
+    fma,
+    load,
+    maximum,
+    padded,
+    padded_rows,
+    splat,
+    store,
+    total,
+)
 from streamid.dsp.mfcc import ENERGY_DB, PITCH, ROW, VAD_FILTERS, VOICING
 from streamid.dsp.slots import Slots
+from streamid.dsp.tiles import gather, multiply, pack, pick, scatter
 from streamid.jit import inlined, kernel
 
 INPUTS, HIDDEN = 2 * VAD_FILTERS + 5, 48
+GATES = 3 * HIDDEN
 DIGITAL_SILENCE_DB = -150.0
 DRIFT_DB_PER_SECOND = 3.0  # at which the peak and the floor close in on each other
 MEAN_FRAMES = 100  # behind each filter's running mean
@@ -35,6 +52,20 @@ class VadWeights(NamedTuple):
     last: Floats
 
 
+class _Network(NamedTuple):
+    """The same weights, laid out for this CPU."""
+
+    first: Floats
+    gru_input: Floats
+    gru_hidden: Floats
+    last: Floats
+
+    @classmethod
+    def of(cls, weights: VadWeights) -> "_Network":
+        first, gru_input = (pack(layer[1:].T, layer[0]) for layer in (weights.first, weights.gru_input))
+        return cls(first, gru_input, padded_rows(weights.gru_hidden), weights.last[:, 0].copy())
+
+
 class _State(NamedTuple):
     streams: np.ndarray
     means: Floats
@@ -46,19 +77,23 @@ class Vad(Slots[_State]):
         """Without weights, only `inputs` can be used."""
         means, hidden = (np.zeros((1, size), np.float32) for size in (VAD_FILTERS, HIDDEN))
         super().__init__(_State(np.zeros(1, _STREAM), means, hidden))
-        self._weights = weights and VadWeights(*map(padded_rows, weights))
+        self._network = weights and _Network.of(weights)
+        self._tiles = aligned(GATES * WIDTH), aligned(HIDDEN * WIDTH)
 
     def inputs(self, frames: np.ndarray, rows: Floats) -> Floats:
         """What the network sees of each frame, as [frame, INPUTS]. It also sets each frame's `peak_db`."""
-        inputs = np.zeros((len(frames), INPUTS), np.float32)
+        return self._padded_inputs(frames, rows)[:, :INPUTS]
+
+    def _padded_inputs(self, frames: np.ndarray, rows: Floats) -> Floats:
+        inputs = aligned(len(frames), padded(INPUTS))
         _describe(self.arrays.streams, self.arrays.means, frames, rows, inputs)
         return inputs
 
     def detect(self, frames: np.ndarray, rows: Floats) -> None:
         """Set each frame's `probability`, `speech`, `faint` and `kept`."""
-        assert self._weights
-        state = self.arrays.streams, self.arrays.hidden
-        _detect(self._weights, *state, frames, rows, self.inputs(frames, rows), aligned(3, 3 * HIDDEN))
+        assert self._network
+        _feed(self._network, self._padded_inputs(frames, rows), fed := aligned(len(frames), GATES), *self._tiles)
+        _detect(self._network, self.arrays.streams, self.arrays.hidden, frames, rows, fed, self._tiles[0])
 
     def level_db(self, slot: int) -> tuple[float, int]:
         """A level that falls slowly, for a meter, and the position at which it was measured."""
@@ -96,23 +131,28 @@ def _describe(streams: np.ndarray, means: Floats, frames: np.ndarray, rows: Floa
             store(mean, at, fma(shape + energy - load(mean, at), step, load(mean, at)))
             store(out, at, (shape + 22.0) * 0.1)
             store(out, VAD_FILTERS + at, (shape + energy - load(mean, at)) * 0.1)
-        out[-5], out[-4] = min(max(energy - stream["peak"], -60), 10) * 0.1, min(energy - stream["floor"], 50) * 0.1
-        out[-3], out[-2], out[-1] = (row[PITCH] - 5) * 2, row[VOICING] * 4, min(stream["frames"] / 25, 1)
+        out[INPUTS - 5], out[INPUTS - 4] = (
+            min(max(energy - stream["peak"], -60), 10) * 0.1,
+            min(energy - stream["floor"], 50) * 0.1,
+        )
+        out[INPUTS - 3], out[INPUTS - 2] = (row[PITCH] - 5) * 2, row[VOICING] * 4
+        out[INPUTS - 1] = min(stream["frames"] / 25, 1)
 
 
 @inlined
-def _layer(weights: Floats, values: Floats, out: Floats) -> None:
-    """Three vectors of outputs at a time, which divides every layer's."""
-    outputs = weights.shape[1]
-    for first in range(0, outputs, 3 * WIDTH):
-        a, b, c = load(weights, first), load(weights, first + WIDTH), load(weights, first + 2 * WIDTH)
-        for row in range(1, len(weights)):
-            value, at = broadcast(values, row - 1), row * outputs + first
-            a, b = fma(value, load(weights, at), a), fma(value, load(weights, at + WIDTH), b)
-            c = fma(value, load(weights, at + 2 * WIDTH), c)
-        store(out, first, a)
-        store(out, first + WIDTH, b)
-        store(out, first + 2 * WIDTH, c)
+def _recur(weights: Floats, hidden: Floats, out: Floats) -> None:
+    """One vector of each gate at a time, and two rows, so that no sum waits for its own last result."""
+    for first in range(0, HIDDEN, WIDTH):
+        a, b, c = load(weights, first), load(weights, first + HIDDEN), load(weights, first + 2 * HIDDEN)
+        d = e = f = splat(0.0)
+        for unit in range(0, HIDDEN, 2):
+            even, odd, at = broadcast(hidden, unit), broadcast(hidden, unit + 1), (1 + unit) * GATES + first
+            a, d = fma(even, load(weights, at), a), fma(odd, load(weights, at + GATES), d)
+            b, e = fma(even, load(weights, at + HIDDEN), b), fma(odd, load(weights, at + GATES + HIDDEN), e)
+            c, f = fma(even, load(weights, at + 2 * HIDDEN), c), fma(odd, load(weights, at + GATES + 2 * HIDDEN), f)
+        store(out, first, a + d)
+        store(out, first + HIDDEN, b + e)
+        store(out, first + 2 * HIDDEN, c + f)
 
 
 @inlined
@@ -120,39 +160,49 @@ def _sigmoid(x: Lanes) -> Lanes:
     return 1.0 / (1.0 + exp2(maximum(x, -40.0) * -math.log2(math.e)))
 
 
+@kernel
+def _feed(network: _Network, inputs: Floats, fed: Floats, tile: Floats, first_layer: Floats) -> None:
+    """The layers that need no earlier frame, a tile at a time."""
+    rows, starts = np.arange(len(inputs)), np.empty(WIDTH, np.int64)
+    for first in range(0, len(inputs), WIDTH):
+        pick(rows, first, inputs.shape[1], starts)
+        gather(inputs, starts, INPUTS, tile)
+        multiply(network.first, 0, len(network.first), tile, first_layer)
+        for at in range(0, HIDDEN * WIDTH, WIDTH):
+            store(first_layer, at, maximum(load(first_layer, at), 0.0))
+        multiply(network.gru_input, 0, len(network.gru_input), first_layer, tile)
+        pick(rows, first, GATES, starts)
+        scatter(tile, GATES, fed, starts)
+
+
 @inlined
-def _step(weights: VadWeights, inputs: Floats, hidden: Floats, work: Floats) -> float:
-    first, fed, kept = work[0], work[1], work[2]
-    _layer(weights.first, inputs, first)
-    for at in range(0, HIDDEN, WIDTH):
-        store(first, at, maximum(load(first, at), 0.0))
-    _layer(weights.gru_input, first, fed)
-    _layer(weights.gru_hidden, hidden, kept)
+def _step(network: _Network, fed: Floats, hidden: Floats, kept: Floats) -> float:
+    _recur(network.gru_hidden, hidden, kept)
+    logit = splat(0.0)
     for at in range(0, HIDDEN, WIDTH):
         reset = _sigmoid(load(fed, at) + load(kept, at))
         update = _sigmoid(load(fed, HIDDEN + at) + load(kept, HIDDEN + at))
         new = _sigmoid(fma(reset, load(kept, 2 * HIDDEN + at), load(fed, 2 * HIDDEN + at)) * 2.0) * 2.0 - 1.0
-        store(hidden, at, fma(update, load(hidden, at) - new, new))
-    logit = weights.last[0, 0]
-    for unit in range(HIDDEN):
-        logit += weights.last[1 + unit, 0] * hidden[unit]
-    return 1 / (1 + math.exp(-logit))
+        state = fma(update, load(hidden, at) - new, new)
+        store(hidden, at, state)
+        logit = fma(state, load(network.last, 1 + at), logit)
+    return 1 / (1 + math.exp(-network.last[0] - total(logit)))
 
 
 @kernel
 def _detect(
-    weights: VadWeights,
+    network: _Network,
     streams: np.ndarray,
     hidden: Floats,
     frames: np.ndarray,
     rows: Floats,
-    inputs: Floats,
+    fed: Floats,
     work: Floats,
 ) -> None:
     for index in range(len(frames)):
         frame = frames[index]
         stream, audible = streams[frame["slot"]], rows[index, ENERGY_DB] > DIGITAL_SILENCE_DB
-        frame["probability"] = _step(weights, inputs[index], hidden[frame["slot"]], work) if audible else 0.0
+        frame["probability"] = _step(network, fed[index], hidden[frame["slot"]], work) if audible else 0.0
         frame["speech"] = frame["probability"] > 0.5
         stream["pause"] = 1 if frame["speech"] else stream["pause"] + (stream["pause"] > 0)
         frame["faint"] = 0 < stream["pause"] <= FAINT_FRAMES and frame["probability"] > FAINT_PROBABILITY

@@ -141,26 +141,25 @@ class Gallery:
         """Deviations above a stranger, on the scale of the best of them. One that cannot be compared gets -inf."""
         space, peers, compared, parts = self.model.space, self.peers * with_peers, list[int](), []
         for probe in probes:
-            held, records = self._peer_records(probes, probe) if peers else self._records(rows[:0], probe.band)
-            if len(more := self._served(probes, probe, rows[rows >= peers])):
-                found, fetched = self._records(more, probe.band)
-                held, records = held + found, np.concatenate([records, fetched])
-            if held:
-                parts.append(space.pairs(probe, space.unpack(records, probe.band)))
+            found = [self._peer_records(probes, probe)] if peers else []
+            if len(more := rows[rows >= peers]):
+                found.append(self._records(self._served(probes, probe, more), probe.band))
+            for held, records in found:
+                parts += [space.pairs(probe, records)] if held else []
                 compared += held
         places = dict(zip(compared, range(len(compared)), strict=True))
         chosen, scores = np.array([places.get(row, -1) for row in rows.tolist()], np.int64), np.full(len(rows), -np.inf)
-        if (known := chosen >= 0).any():
-            pairs = parts[0] if len(parts) == 1 else Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(known := np.flatnonzero(chosen >= 0)):
+            pairs = parts[0] if len(parts) == 1 else Pairs.join(parts)
             fitted = self.model.calibration.normalisation
             scores[known] = normalise(pairs, fitted, chosen[known], np.flatnonzero(np.array(compared) < peers))
         return scores
 
     def _records(self, rows: Ints, band: int) -> tuple[list[int], np.ndarray]:
-        """The rows that have a record in the band, and those records' bytes."""
+        """The rows that have a record in the band, and those records."""
         voices = ((row, self.fetch(self.entries[row])) for row in rows.tolist())
         found = {row: voice[BANDS[band]] for row, voice in voices if voice and BANDS[band] in voice}
-        return list(found), np.concatenate([np.zeros(0, np.uint8), *found.values()])
+        return list(found), self.model.space.unpack(np.concatenate([np.zeros(0, np.uint8), *found.values()]), band)
 
     def _peer_records(self, probes: Sequence[Probe], probe: Probe) -> tuple[list[int], np.ndarray]:
         if (key := (probes[0].band, probe.band)) not in self._peers:

@@ -12,6 +12,7 @@ from streamid.dsp.lanes import (
     WIDTH,
     Floats,
     Ints,
+    Lanes,
     aligned,
     broadcast,
     exp2,
@@ -25,7 +26,7 @@ from streamid.dsp.lanes import (
     splat,
     store,
 )
-from streamid.dsp.tiles import PANEL, gather, multiply, pick
+from streamid.dsp.tiles import PANEL, gather, multiply, pick, store_panel
 from streamid.jit import inlined, kernel
 from streamid.models.gmm import LN2, Mixture, append_squares, pack_mixtures
 
@@ -74,8 +75,7 @@ class GaussianMaps:
     def apply(self, features: Floats, chosen: Ints, alignment: Alignment, out: Floats) -> None:
         """The chosen rows of `out` must start as zeros."""
         pairs = alignment.gaussians.ravel(), alignment.posteriors.ravel()
-        tiles = aligned(1, 1 + self._weights.shape[2], PANEL), aligned(PANEL * WIDTH)
-        _apply(self._weights, self._logarithmic, features, chosen, *pairs, out, *tiles)
+        _apply(self._weights, self._logarithmic, features, chosen, *pairs, out, aligned(PANEL * WIDTH))
 
 
 @kernel
@@ -139,24 +139,25 @@ def _sort_by_gaussian(gaussians: Ints, ends: Ints, order: Ints) -> None:
 
 
 @inlined
-def _place(frame: Floats, member: int, panel: Floats) -> None:
-    """As [1, features], after the panel's offsets, which stay zero."""
-    panel[0, 1, member] = 1
-    for dimension in range(panel.shape[1] - 2):
-        panel[0, np.uint64(2 + dimension), np.uint64(member)] = frame[dimension]  # unsigned: no test for wrapping
+def _mix(term: Lanes, logarithmic: bool, posterior: float, out: Floats, at: int) -> None:
+    if logarithmic:
+        term = exp2(if_greater(term, 100.0, 100.0, term))
+    store(out, at, fma(term, posterior, load(out, at)))
 
 
 @inlined
-def _add_products(
-    weights: Floats, logarithmic: bool, panel: Floats, starts: Ints, posteriors: Floats, out: Floats, products: Floats
-) -> None:
-    for block in range(len(weights)):
-        multiply(panel, 0, 1, weights[block], products)
-        for member in range(len(starts)):
-            term, at = load(products, member * WIDTH), starts[member] + block * WIDTH
-            if logarithmic:
-                term = exp2(if_greater(term, 100.0, 100.0, term))
-            store(out, at, fma(term, broadcast(posteriors, member), load(out, at)))
+def _products(weights: Floats, features: Floats, starts: Ints, products: Floats) -> None:
+    """Of one block of outputs, for the PANEL frames that begin at `starts`."""
+    at0, at1, at2, at3 = starts[0], starts[1], starts[2], starts[3]
+    at4, at5, at6, at7 = starts[4], starts[5], starts[6], starts[7]
+    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = load(weights, 0)
+    for column in range(len(weights) - 1):
+        x = load(weights, (1 + column) * WIDTH)
+        sum0, sum1 = fma(x, broadcast(features, at0 + column), sum0), fma(x, broadcast(features, at1 + column), sum1)
+        sum2, sum3 = fma(x, broadcast(features, at2 + column), sum2), fma(x, broadcast(features, at3 + column), sum3)
+        sum4, sum5 = fma(x, broadcast(features, at4 + column), sum4), fma(x, broadcast(features, at5 + column), sum5)
+        sum6, sum7 = fma(x, broadcast(features, at6 + column), sum6), fma(x, broadcast(features, at7 + column), sum7)
+    store_panel(products, 0, (sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7))
 
 
 @kernel
@@ -168,21 +169,23 @@ def _apply(
     gaussians: Ints,
     posteriors: Floats,
     out: Floats,
-    panel: Floats,
     products: Floats,
 ) -> None:
     """Frames that share a Gaussian go together, so its weights are fetched once. Here the outputs take the lanes."""
     ends, order = np.zeros(len(weights), np.int64), np.empty(len(gaussians), np.int64)
     _sort_by_gaussian(gaussians, ends, order)
-    starts, member_posteriors = np.empty(PANEL, np.int64), np.empty(PANEL, np.float32)
+    starts, rows = np.empty(PANEL, np.int64), np.empty(PANEL, np.int64)
     for gaussian in range(len(weights)):
         for first in range(ends[gaussian - 1] if gaussian else 0, ends[gaussian], PANEL):
             count = min(PANEL, ends[gaussian] - first)
-            for member in range(count):
-                pair = order[first + member]
-                starts[member], member_posteriors[member] = chosen[pair // TOP] * out.shape[1], posteriors[pair]
-                _place(features[chosen[pair // TOP]], member, panel)
-            _add_products(weights[gaussian], logarithmic, panel, starts[:count], member_posteriors, out, products)
+            for member in range(PANEL):
+                rows[member] = chosen[order[first + min(member, count - 1)] // TOP]
+                starts[member] = rows[member] * features.shape[1]
+            for block in range(weights.shape[1]):
+                _products(weights[gaussian, block], features, starts, products)
+                for member in range(count):
+                    at = rows[member] * out.shape[1] + block * WIDTH
+                    _mix(load(products, member * WIDTH), logarithmic, posteriors[order[first + member]], out, at)
     for row in chosen[: len(chosen) * logarithmic]:
         for at in range(row * out.shape[1], row * out.shape[1] + weights.shape[1] * WIDTH, WIDTH):
             store(out, at, log2(load(out, at)) * LN2)

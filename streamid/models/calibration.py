@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamid.errors import StreamidError
+from streamid.jit import shared
 
 FEW_PEERS, MANY_PEERS, MAX_PEERS = 3, 20, 31  # other voices, whose scores show what anyone would get
 
@@ -83,11 +84,13 @@ class Calibration(msgspec.Struct, frozen=True):
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
 
+@shared
 def peer_shares(peers: int) -> tuple[float, float]:
     """How far so many peers count as a few, and as many."""
-    return min(max(peers, 0) / FEW_PEERS, 1), min(max(peers - FEW_PEERS, 0) / (MANY_PEERS - FEW_PEERS), 1)
+    return min(max(peers, 0) / FEW_PEERS, 1.0), min(max(peers - FEW_PEERS, 0) / (MANY_PEERS - FEW_PEERS), 1.0)
 
 
+@shared
 def evidence(seconds: float | np.ndarray) -> np.ndarray:
     """The cosine of so much speech to an endless amount from the same recording. It halves its square at 3 s."""
     return np.sqrt(seconds / (seconds + 3))

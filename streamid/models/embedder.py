@@ -50,10 +50,12 @@ class Embedder:
         for length, indices in lengths.items():
             for first in range(0, len(indices), self._batch):
                 chosen = indices[first : first + self._batch]
-                batch = np.tile([clips[index] for index in chosen], (1, -(-MIN_FRAMES // length), 1))
+                batch = np.array([clips[index] for index in chosen])
+                batch = batch if length >= MIN_FRAMES else np.tile(batch, (1, -(-MIN_FRAMES // length), 1))
                 outputs = self._session.run([self._output], {self._input: batch})[0]
                 vectors.update(zip(chosen, outputs.reshape(len(chosen), -1), strict=True))
-        return unit(np.nan_to_num([vectors[index] for index in range(len(clips))]))
+        joined = np.array([vectors[index] for index in range(len(clips))])
+        return unit(np.where(np.isfinite(joined), joined, np.float32(0)))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -72,5 +72,9 @@ class Model:
     def link_inputs(
         self, heard: Voiceprint, band: int, others: Sequence[tuple[Voiceprint, int]], ratios: Floats
     ) -> np.ndarray:
-        embeddings, conditions = map(np.array, zip(*(self.space.describe(*other) for other in others), strict=True))
-        return link_inputs(*self.space.describe(heard, band), embeddings, conditions, ratios)
+        embedding, own = self.space.describe(heard, band)
+        cosines, conditions = np.empty(len(others), np.float32), np.empty(len(others), own.dtype)
+        for index, other in enumerate(others):
+            theirs, conditions[index] = self.space.describe(*other)
+            cosines[index] = theirs @ embedding
+        return link_inputs(cosines, own.reshape(1), conditions, ratios)

@@ -1,34 +1,20 @@
 """Score normalisation: from similarities to deviations above a stranger in the same conditions."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from streamid.dsp.lanes import Floats
-from streamid.models.calibration import Gaussian, Normalisation, evidence, peer_shares
-from streamid.models.space import MEAN_CONDITIONS, Pairs, channel_distances
+from streamid.dsp.lanes import Floats, Ints
+from streamid.jit import inlined, kernel, shared
+from streamid.models.calibration import Normalisation, evidence, peer_shares
+from streamid.models.space import MEAN_CONDITIONS, PAIR_CONDITIONS, Pairs, channel_distances
 
-LINK_RATIO = 1  # the column of `link_inputs` that the change model fills
+LINK_RATIO, LINK_INPUTS = 1, 11  # the column of `link_inputs` that the change model fills, and how many there are
 PEER_LIMIT = 3.0  # a peer who is more alike than this is the same person under another name, or is the one talking
 MAX_PEER_GAIN = 2.0  # to a score. Peers of another population are unlike anyone who resembles the voice at all
 PRIOR_PEERS = 6  # that the predicted spread counts for, beside many peers' own
 
-
-class Expected(NamedTuple):
-    """What a stranger's similarity would be."""
-
-    mean: np.ndarray
-    spread: np.ndarray
-
-    @classmethod
-    def of(cls, fitted: Gaussian, mean_inputs: np.ndarray, spread_inputs: np.ndarray) -> "Expected":
-        mean = mean_inputs @ fitted.mean
-        return cls(mean, np.exp(spread_inputs @ fitted.log_spread[:-1] + mean * fitted.log_spread[-1]))
-
-    def toward(self, other: "Expected", share: float) -> "Expected":
-        return Expected(
-            self.mean + share * (other.mean - self.mean), self.spread * (other.spread / self.spread) ** share
-        )
+Weights = tuple[float, ...]
 
 
 def fuse(pairs: Pairs, weights: tuple[float, float]) -> np.ndarray:
@@ -36,71 +22,111 @@ def fuse(pairs: Pairs, weights: tuple[float, float]) -> np.ndarray:
 
 
 def alone_inputs(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a stranger's mean, and of the spread."""
     return pairs.conditions[..., :MEAN_CONDITIONS], pairs.conditions
 
 
-def peer_inputs(
-    pairs: Pairs, weights: tuple[float, float], voice: int, peers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """At most one voice is talking, so the others' similarities show what anyone would get.
+@kernel
+def peer_inputs(pairs: Pairs, weights: Weights, voice: int, peers: Ints) -> tuple[np.ndarray, np.ndarray]:
+    """Likewise. At most one voice is talking, so the others' similarities show what anyone would get.
 
     They show less of it the further their enrolments' channels lie from this voice's.
     """
-    theirs = (pairs.similarities[..., peers, :] * weights).clip(-PEER_LIMIT, PEER_LIMIT).mean(axis=-2)
-    apart = channel_distances(pairs.enrolled[..., [voice]], pairs.enrolled[..., peers])[..., :2].mean(axis=-2)
-    own = pairs.conditions[..., voice, :]
-    return np.concatenate([own[..., :MEAN_CONDITIONS], theirs, apart], axis=-1), np.concatenate([own, apart], axis=-1)
+    mean, spread = np.zeros(MEAN_CONDITIONS + 4), np.zeros(PAIR_CONDITIONS + 2)
+    for at in range(PAIR_CONDITIONS):
+        spread[at] = pairs.conditions[voice, at]
+    for at in range(MEAN_CONDITIONS):
+        mean[at] = spread[at]
+    for peer in peers:
+        apart = channel_distances(pairs.enrolled[voice], pairs.enrolled[peer])
+        for at in range(2):
+            similarity = min(max(pairs.similarities[peer, at] * weights[at], -PEER_LIMIT), PEER_LIMIT)
+            mean[MEAN_CONDITIONS + at] += similarity / len(peers)
+            mean[MEAN_CONDITIONS + 2 + at] += apart[at] / len(peers)
+            spread[PAIR_CONDITIONS + at] += apart[at] / len(peers)
+    return mean, spread
 
 
-def normalise(pairs: Pairs, fitted: Normalisation, rows: np.ndarray, peers: np.ndarray) -> np.ndarray:
+def normalise(pairs: Pairs, fitted: Normalisation, rows: Ints, peers: Ints) -> np.ndarray:
     """The scores of some of the pairs. All take the scale of the best one, so that conditions do not reorder them.
 
     With no peers, a stranger's similarity is predicted from the conditions. A few show its mean, and many its spread.
     """
-    similarities, alone = fuse(pairs, fitted.weights), Expected.of(fitted.alone, *alone_inputs(pairs))
-    best = rows[similarities[rows].argmax()]
-    expected = Expected(alone.mean[best], alone.spread[best])
-    few, many = peer_shares(count := len(others := peers[peers != best]))
+    similarities = fuse(pairs, fitted.weights)
+    chosen = similarities[rows]
+    best = int(rows[chosen.argmax()])
+    others = peers[peers != best]
+    theirs = similarities[others]
+    theirs.sort()
+    fits = fitted.alone.mean, fitted.alone.log_spread, fitted.among_peers.mean, fitted.among_peers.log_spread
+    mean, spread = _stranger(pairs, fitted.weights, *fits, best, similarities[best], others, theirs)
+    return (chosen - mean) / spread
+
+
+@inlined
+def _expected(means: Weights, spreads: Weights, mean_inputs: np.ndarray, inputs: np.ndarray) -> tuple[float, float]:
+    mean = log_spread = 0.0
+    for at in range(len(means)):
+        mean += means[at] * mean_inputs[at]
+    for at in range(len(inputs)):
+        log_spread += spreads[at] * inputs[at]
+    return mean, math.exp(log_spread + mean * spreads[-1])
+
+
+@inlined
+def _toward(mean: float, spread: float, goal: tuple[float, float], share: float) -> tuple[float, float]:
+    return mean + share * (goal[0] - mean), spread * (goal[1] / spread) ** share
+
+
+@kernel
+def _stranger(
+    pairs: Pairs,
+    weights: Weights,
+    alone_means: Weights,
+    alone_spreads: Weights,
+    peer_means: Weights,
+    peer_spreads: Weights,
+    best: int,
+    similarity: float,
+    others: Ints,
+    ordered: np.ndarray,
+) -> tuple[float, float]:
+    """The mean and spread of a stranger's similarity to the best voice. `ordered` has the others' similarities."""
+    alone = _expected(alone_means, alone_spreads, pairs.conditions[best], pairs.conditions[best])
+    count = len(others)
+    (few, many), (centre, width) = peer_shares(count), alone
     if few:
-        expected = expected.toward(
-            Expected.of(fitted.among_peers, *peer_inputs(pairs, fitted.weights, best, others)), few
-        )
+        mean_inputs, spread_inputs = peer_inputs(pairs, weights, best, others)
+        centre, width = _toward(centre, width, _expected(peer_means, peer_spreads, mean_inputs, spread_inputs), few)
     if many:
-        theirs = np.minimum(similarities[others], np.median(similarities[others]) + 4 * expected.spread)
-        wider = alone.spread[best] / alone.spread[others].mean()  # this voice's channel may be nearer to the speech's
-        variance = (PRIOR_PEERS * expected.spread**2 + count * theirs.var() * wider) / (PRIOR_PEERS + count - 1)
-        expected = expected.toward(
-            Expected(theirs.mean(), np.sqrt(variance * (1 + 3 / count))), many
-        )  # both are estimates
-    scores = (similarities[rows] - expected.mean) / expected.spread
-    return scores - max(scores.max() - (similarities[best] - alone.mean[best]) / alone.spread[best] - MAX_PEER_GAIN, 0)
+        ceiling = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2 + 4 * width
+        mean = square = spreads = 0.0
+        for index in range(count):
+            theirs, conditions = min(ordered[index], ceiling), pairs.conditions[others[index]]
+            mean, square = mean + theirs / count, square + theirs * theirs / count
+            spreads += _expected(alone_means, alone_spreads, conditions, conditions)[1]
+        wider = alone[1] * count / spreads  # this voice's channel may be nearer to the speech's
+        variance = (PRIOR_PEERS * width ** 2 + count * (square - mean * mean) * wider) / (PRIOR_PEERS + count - 1)
+        centre, width = _toward(centre, width, (mean, math.sqrt(variance * (1 + 3 / count))), many)  # both are estimates
+    highest = (similarity - alone[0]) / alone[1] + MAX_PEER_GAIN
+    return max(centre, similarity - highest * width), width
 
 
-def link_inputs(
-    embedding: Floats, conditions: np.ndarray, embeddings: Floats, theirs: np.ndarray, ratios: Floats
-) -> np.ndarray:
+@kernel
+def link_inputs(cosines: Floats, heard: np.ndarray, others: np.ndarray, ratios: Floats) -> np.ndarray:
     """What tells whether some speech is the same voice as others in its stream. `ratios` are the change model's."""
-    full, cosines = evidence(conditions["seconds"]) * evidence(theirs["seconds"]), embeddings @ embedding
-    apart = channel_distances(conditions, theirs)[:, :2] * full[:, None]
-    # Noise and echo make everyone alike.
-    flat, norms = (
-        4 / (4 + np.maximum(conditions["dynamics"], theirs["dynamics"]).clip(0)),
-        np.log(conditions["norm"] * theirs["norm"]),
-    )
-    measures = (
-        tempered(ratios),
-        full,
-        full**2,
-        cosines,
-        cosines * full,
-        flat * full,
-        flat * full**2,
-        norms * full,
-        apart,
-    )
-    return np.column_stack([np.ones(len(full)), *measures])
+    inputs, own = np.ones((len(others), LINK_INPUTS)), heard[0]
+    for index in range(len(others)):
+        theirs, row, cosine = others[index], inputs[index], cosines[index]
+        full, apart = evidence(own["seconds"]) * evidence(theirs["seconds"]), channel_distances(own, theirs)
+        flat = 4 / (4 + max(own["dynamics"], theirs["dynamics"], 0))  # noise and echo make everyone alike
+        row[1], row[2], row[3], row[4], row[5] = tempered(ratios[index]), full, full**2, cosine, cosine * full
+        row[6], row[7], row[8] = flat * full, flat * full**2, math.log(own["norm"] * theirs["norm"]) * full
+        row[9], row[10] = apart[0] * full, apart[1] * full
+    return inputs
 
 
+@shared
 def tempered(ratios: Floats) -> np.ndarray:
     """Speech has heavier tails than the change model."""
     return np.arcsinh(ratios / 10)

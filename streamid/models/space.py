@@ -4,11 +4,15 @@ Conditions describe each side alone, or how far apart their channels are. Measur
 fine detail of a spectrum, would cancel the very score that they are meant to normalise.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from streamid.dsp.lanes import Floats
+from streamid.jit import inlined, kernel
 from streamid.models.arrays import Arrays, quantise
 from streamid.models.calibration import evidence
 from streamid.models.products import combine, project
@@ -19,6 +23,7 @@ CHANNEL_DIRECTIONS, MAIN_CHANNEL_DIRECTIONS = 32, 4
 CHANNEL_SOFTNESS = 3.0  # a squared distance: within it, speech belongs to several kinds of channel
 OFFSET_STEP = 1 / 32  # of MAP offsets, in deviations
 EMBEDDING_RANGE = 6.0  # deviations of an element that fit its 8 bits
+_LOW_POINTS = SPECTRUM_POINTS * 2 // 3
 
 CONDITIONS = np.dtype(
     [
@@ -47,8 +52,14 @@ class Pairs(NamedTuple):
     conditions: np.ndarray  # the first `MEAN_CONDITIONS` move a stranger's mean, and all of them the spread
     enrolled: np.ndarray  # each voice's own CONDITIONS
 
+    @classmethod
+    def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
+        similarities, conditions, enrolled = zip(*parts, strict=True)
+        joined = np.concatenate([each.view(np.float32) for each in enrolled])  # far quicker than as records
+        return cls(np.concatenate(similarities), np.concatenate(conditions), joined.view(CONDITIONS))
 
-MEAN_CONDITIONS = 2
+
+MEAN_CONDITIONS, PAIR_CONDITIONS = 2, 10
 
 
 class Space:
@@ -59,6 +70,8 @@ class Space:
         )
         self.dimensions = self._axes.shape[1]
         self._scale = np.float32(127 * self.dimensions**0.5 / EMBEDDING_RANGE)
+        # A stream's voices are compared again and again, and change seldom.
+        self._described = [WeakKeyDictionary[Voiceprint, tuple[Floats, np.ndarray]]() for _ in ubms]
         self.records = tuple(map(self._record_type, ubms))
 
     def _record_type(self, ubm: Ubm) -> np.dtype:
@@ -74,7 +87,7 @@ class Space:
         )
 
     def probe(self, heard: Voiceprint, band: int) -> Probe:
-        supervector = self._ubms[band].probe(heard.statistics.astype(np.float32))
+        supervector = self._ubms[band].probe(heard.statistics)
         embedding, conditions = self.describe(heard, band)
         return Probe(band, embedding, supervector, conditions)
 
@@ -95,34 +108,35 @@ class Space:
         return packed.view(self.records[band])
 
     def pairs(self, probe: Probe, records: np.ndarray) -> Pairs:
-        own, theirs, similarities = probe.conditions, records["conditions"], np.empty((len(records), 2))
-        similarities[:, 0] = self._project(records, "embedding", probe.embedding) / self._scale
-        similarities[:, 1] = self._project(records, "direction", probe.supervector) * records["step"]
-        enrolled = evidence(theirs["seconds"])
-        full, conditions = enrolled * evidence(own["seconds"]), np.ones((len(records), 10))
-        conditions[:, 1], conditions[:, 2], conditions[:, 3] = probe.band, np.log(full), np.log(enrolled)
-        conditions[:, 4:6], conditions[:, 6] = np.log([own["seconds"], own["norm"]]), np.log(theirs["norm"])
-        conditions[:, 7:] = channel_distances(own, theirs)
-        return Pairs(similarities / full[:, None], conditions, theirs.copy())
-
-    @staticmethod
-    def _project(records: np.ndarray, field: str, vector: Floats) -> Floats:
         assert records.dtype.fields
-        return project(records.view(np.int8).reshape(len(records), -1), vector, records.dtype.fields[field][1])
+        rows, fields, theirs = (
+            records.view(np.int8).reshape(len(records), -1),
+            records.dtype.fields,
+            records["conditions"],
+        )
+        similarities = np.empty((len(records), 2))
+        similarities[:, 0] = project(rows, probe.embedding, fields["embedding"][1]) / self._scale
+        similarities[:, 1] = project(rows, probe.supervector, fields["direction"][1]) * records["step"]
+        pairs = Pairs(similarities, np.empty((len(records), PAIR_CONDITIONS)), np.ascontiguousarray(theirs))
+        _condition(probe.conditions.reshape(1), probe.band, *pairs)
+        return pairs
 
     def describe(self, heard: Voiceprint, band: int) -> tuple[Floats, np.ndarray]:
         """Its whitened unit embedding, less what its kind of channel does to everyone, and its conditions."""
+        if not (known := self._described[band].get(heard)):
+            known = self._described[band][heard] = self._describe(heard, band)
+        return known
+
+    def _describe(self, heard: Voiceprint, band: int) -> tuple[Floats, np.ndarray]:
         centred = widened(heard.embedding) / np.float32(heard.seconds) - self._centres[band]
         channel = self._channels @ centred
         whitened = centred - combine(project(self._axes, centred, 0) * self._shrinkage, self._axes)
-        embedding = whitened - combine(
-            memberships(channel, self._kinds[band]) * self._pull_steps[band], self._pulls[band]
-        )
-        (loud, quiet), conditions = heard.spectra / np.float32(heard.seconds), np.zeros((), CONDITIONS)
-        conditions["seconds"], conditions["norm"] = heard.seconds, np.sqrt(whitened @ whitened) + 1e-12
-        conditions["channel"], conditions["floor"] = channel[:MAIN_CHANNEL_DIRECTIONS], quiet - loud.mean()
-        conditions["dynamics"] = (loud - quiet)[: SPECTRUM_POINTS * 2 // 3].mean()
-        return embedding / (np.sqrt(embedding @ embedding) + np.float32(1e-12)), conditions
+        shares = memberships(channel, self._kinds[band])
+        embedding = whitened - combine(shares * self._pull_steps[band], self._pulls[band])
+        loud, quiet = heard.spectra / np.float32(heard.seconds)
+        norm, dynamics = math.sqrt(whitened @ whitened) + 1e-12, (loud - quiet)[:_LOW_POINTS].sum() / _LOW_POINTS
+        conditions = heard.seconds, norm, dynamics, channel[:MAIN_CHANNEL_DIRECTIONS], quiet - loud.sum() / len(loud)
+        return embedding / np.float32(math.sqrt(embedding @ embedding) + 1e-12), np.array(conditions, CONDITIONS)
 
 
 def memberships(channels: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -138,7 +152,28 @@ def widened(embeddings: Floats) -> Floats:
     return np.concatenate([embeddings, spare], axis=-1) if spare.size else embeddings
 
 
-def channel_distances(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """As [other, measure]: by the embedding, by the noise floor, and by the dynamics."""
-    channel, floor = (((theirs[name] - own[name]) ** 2).mean(axis=-1) for name in ("channel", "floor"))
-    return np.log1p(np.stack([channel, 2 * np.sqrt(floor), abs(theirs["dynamics"] - own["dynamics"]) / 3], axis=-1))
+@inlined
+def channel_distances(own: np.void, theirs: np.void) -> tuple[float, float, float]:
+    """By the embedding, by the noise floor, and by the dynamics."""
+    channel = floor = 0.0
+    for at in range(MAIN_CHANNEL_DIRECTIONS):
+        channel += (theirs["channel"][at] - own["channel"][at]) ** 2 / MAIN_CHANNEL_DIRECTIONS
+    for at in range(SPECTRUM_POINTS):
+        floor += (theirs["floor"][at] - own["floor"][at]) ** 2 * (1 / SPECTRUM_POINTS)
+    dynamics = abs(theirs["dynamics"] - own["dynamics"]) / 3
+    return math.log1p(channel), math.log1p(2 * math.sqrt(floor)), math.log1p(dynamics)
+
+
+@kernel
+def _condition(
+    heard: np.ndarray, band: int, similarities: np.ndarray, conditions: np.ndarray, enrolled: np.ndarray
+) -> None:
+    own = heard[0]
+    for voice in range(len(enrolled)):
+        theirs, row = enrolled[voice], conditions[voice]
+        known = evidence(theirs["seconds"])
+        full = known * evidence(own["seconds"])
+        similarities[voice, 0], similarities[voice, 1] = similarities[voice, 0] / full, similarities[voice, 1] / full
+        row[0], row[1], row[2], row[3] = 1, band, math.log(full), math.log(known)
+        row[4], row[5], row[6] = math.log(own["seconds"]), math.log(own["norm"]), math.log(theirs["norm"])
+        row[7], row[8], row[9] = channel_distances(own, theirs)

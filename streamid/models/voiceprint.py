@@ -1,9 +1,9 @@
 """Voiceprints: all that is kept of some speech in order to say whose it is. They do not depend on who is enrolled."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,17 +41,17 @@ class Speech(NamedTuple):
         return list(map(self.part, edges, edges[1:]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Voiceprint:
     """Sums, so that two add up to that of all their speech."""
 
     seconds: float
     embedding: Floats  # unit vectors, times their seconds
-    statistics: NDArray[np.float16]  # Baum-Welch; most of a stream's memory, so at half precision
+    statistics: Floats  # Baum-Welch
     spectra: Floats  # [2, SPECTRUM_POINTS]: the mean log energies of loud frames and of quiet ones, times their seconds
 
     def __add__(self, other: Self) -> "Voiceprint":
-        statistics = np.add(self.statistics, other.statistics, dtype=np.float32).astype(np.float16)
+        statistics = self.statistics + other.statistics
         return Voiceprint(
             self.seconds + other.seconds, self.embedding + other.embedding, statistics, self.spectra + other.spectra
         )
@@ -75,7 +75,7 @@ class Extractor:
     def __reduce__(self) -> Any:
         return Extractor, (self.embedder, *self._files)
 
-    @cached_property
+    @functools.cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(f"{VERSION} {self.embedder.digest}".encode())
         for content in self._files:
@@ -103,8 +103,8 @@ class Extractor:
         fbanks = [self.embedder.fbank.normalise(clip.fbanks, band == TELEPHONE) for clip in clips]
         prints = []
         for clip, embedding in zip(clips, self.embedder.embed(fbanks), strict=True):
-            seconds = max(int(clip.speech.sum()), 1) / FRAMES_PER_SECOND
-            statistics = self.ubms[band].statistics(clip.features[clip.scored]).astype(np.float16)
+            seconds = max(int(np.count_nonzero(clip.speech)), 1) / FRAMES_PER_SECOND
+            statistics = self.ubms[band].statistics(clip.features[clip.scored])
             spectra = _long_term_spectra(self.embedder.fbank.in_band(clip.fbanks, band == TELEPHONE))
             prints.append(
                 Voiceprint(seconds, embedding * np.float32(seconds), statistics, spectra * np.float32(seconds))
@@ -114,7 +114,20 @@ class Extractor:
 
 def _long_term_spectra(fbanks: Fbanks) -> Floats:
     order = fbanks[:, : fbanks.shape[1] // 2].sum(axis=1, dtype=np.int32).argsort(kind="stable")
-    loud, quiet = order[int(len(order) * (1 - LOUD_SHARE)) :], order[: int(len(order) * QUIET_SHARE) + 1]
-    edges = np.arange(SPECTRUM_POINTS + 1) * fbanks.shape[1] // SPECTRUM_POINTS
-    sums = np.add.reduceat([fbanks[rows].mean(axis=0) for rows in (loud, quiet)], edges[:-1], axis=1)
-    return (sums / np.diff(edges) / STEPS_PER_DOUBLING).astype(np.float32)
+    weights = np.zeros((2, len(order)), np.float32)
+    for row, chosen in enumerate(
+        (order[int(len(order) * (1 - LOUD_SHARE)) :], order[: int(len(order) * QUIET_SHARE) + 1])
+    ):
+        weights[row, chosen] = 1 / len(chosen)
+    return weights @ fbanks.astype(np.float32) @ _pooling(fbanks.shape[1])
+
+
+@functools.cache
+def _pooling(filters: int) -> Floats:
+    """From each filter's steps to each point's doublings."""
+    edges = np.arange(SPECTRUM_POINTS + 1) * filters // SPECTRUM_POINTS
+    return (
+        (np.eye(SPECTRUM_POINTS) / np.diff(edges) / STEPS_PER_DOUBLING)
+        .repeat(np.diff(edges), axis=0)
+        .astype(np.float32)
+    )
