@@ -4,20 +4,31 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-BURST_SECONDS = 0.06  # of CPU that can be saved up: the longest that embeddings keep other streams' decisions waiting
+BURST_SECONDS = 0.04  # of CPU that can be saved up: the longest that embeddings keep other streams' decisions waiting
+BUSY_SHARE, MIN_SHARE = 0.85, 0.05  # of a core: what a thread may use in all, and what embeddings get whatever it does
+LOAD_SECONDS = 0.5  # over which the thread's other work is measured
 
 
 class CpuBudget:
+    """For one thread. Embeddings get their share, or what its other work leaves if that is less."""
+
     def __init__(self, share_of_core: float) -> None:
         self.share, self.spent_seconds = share_of_core, 0.0
-        self._paid_until = 0.0  # the time by which the work done so far will have been earned
+        self._savings, self._saved_at = BURST_SECONDS, time.monotonic()
+        self._load, self._measured = 0.0, (self._saved_at, time.thread_time())
 
-    def available(self) -> bool:
-        return self._paid_until <= time.monotonic()
+    def spare(self) -> float:
+        now = time.monotonic()
+        if now - self._measured[0] >= LOAD_SECONDS:
+            other = time.thread_time() - self.spent_seconds
+            self._load, self._measured = (other - self._measured[1]) / (now - self._measured[0]), (now, other)
+        share = min(self.share, max(BUSY_SHARE - self._load, MIN_SHARE))
+        self._savings, self._saved_at = min(self._savings + (now - self._saved_at) * share, BURST_SECONDS), now
+        return self._savings / BURST_SECONDS
 
     @contextmanager
     def spending(self) -> Iterator[None]:
-        earliest, started = max(self._paid_until, time.monotonic() - BURST_SECONDS / self.share), time.thread_time()
+        started = time.thread_time()
         yield
         self.spent_seconds += (spent := time.thread_time() - started)
-        self._paid_until = earliest + spent / self.share
+        self._savings -= spent

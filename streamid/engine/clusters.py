@@ -18,6 +18,8 @@ MAX_PRINT_SECONDS, MAX_TRACKED_FRAMES = 40, 3000  # beyond these, older speech f
 # Of the same voice against a new one, for a second of speech. People who have spoken tend to speak again, and a new
 # voice seldom says only a word.
 JOIN_ODDS = 0.1
+SPLIT_ODDS, MIN_SPLIT_SECONDS = 0.02, 1.0  # likewise within a turn, where neither a pause nor a change was noticed
+LONE_SHARE = 0.9  # of a stream's speech
 
 
 @dataclass(eq=False)
@@ -29,12 +31,16 @@ class Cluster:
     turns: int = 0  # in its latest run, which a long pause ends
     end: int = 0  # of the last of them
     held: Opinion | None = None
+    weighed: Prints | None = None  # what it had when it was last asked whether its name is clear
+    clear: bool = False
 
     def turns_before(self, stretch: Stretch) -> int:
         return self.turns if stretch.start - self.end < RUN_PAUSE_TICKS else 0
 
 
 def add_prints(first: Prints, second: Prints) -> Prints:
+    if not second:
+        return first
     return (
         first
         | second
@@ -67,6 +73,23 @@ class Clusters(list[Cluster]):
         if odds[best] < np.log(JOIN_ODDS * max(stretch.seconds, 0.3)):
             return None, np.inf
         return self[best], float(odds[best] - odds[rest].max(initial=0))
+
+    def lone_voice(self) -> Cluster | None:
+        """The one that has done nearly all of the talking, if any has."""
+        most = max(self, key=lambda cluster: cluster.seconds, default=None)
+        return most if most and most.seconds >= LONE_SHARE * sum(cluster.seconds for cluster in self) else None
+
+    def ratio(self, cluster: Cluster, earlier: Stretch | None, segment: Stretch, voices: Floats) -> float:
+        """The change model's, for a segment against a voice's finished turns and the `earlier` part of this one."""
+        known = voices[segment.band, cluster.index] + (earlier.sums if earlier and earlier.band == segment.band else 0)
+        return float(same_voice_ratios(self._model.change_models[segment.band], segment.sums, known[None])[0])
+
+    def differs(self, cluster: Cluster, segment: Stretch, prints: Prints, ratio: float) -> bool:
+        band = segment.band
+        if band not in prints or band not in cluster.prints or prints[band].seconds < MIN_SPLIT_SECONDS:
+            return False
+        inputs = self._model.link_inputs(prints[band], band, [(cluster.prints[band], band)], np.float32([ratio]))
+        return bool(inputs[0] @ self._model.calibration.link < np.log(SPLIT_ODDS))
 
     def found(self, voices: Floats) -> Cluster:
         """With no room left, it takes the place of the voice that has said least, of those not heard lately."""

@@ -16,6 +16,7 @@ from streamid.engine.diarizer import Diarizer, FinishedTurn
 from streamid.engine.gallery import Gallery, Prints
 from streamid.engine.ring import CAPACITY, SpeechRing
 from streamid.engine.rules import Nomination, Rules
+from streamid.engine.schedule import Schedule
 from streamid.engine.summary import Summary, summarise
 from streamid.engine.tally import NOBODY, PRODUCT
 from streamid.engine.tracker import MIN_TURN_FRAMES, Heard, Stretch, Tracker
@@ -30,7 +31,8 @@ FUSED = RULES.index("fused")
 class Budget(Protocol):
     """Limits the CPU that embeddings take from live audio."""
 
-    def available(self) -> bool: ...
+    def spare(self) -> float:
+        """The share of its savings that is left. Nothing is, at zero or less."""
 
     def spending(self) -> AbstractContextManager[object]: ...
 
@@ -55,28 +57,31 @@ class Engine:
         decisions: bool,
         turns: bool,
         budget: Budget | None = None,
+        thorough: bool = False,
     ) -> None:
+        """A `thorough` one embeds all speech, rather than only what is likely to change an answer."""
         self.gallery, self.settings, self.embeddings = gallery, settings, 0
         self.interval_ticks = round(settings.interval_seconds * TICKS_PER_SECOND) if decisions else 0
         self._model, self._budget = gallery.model, budget
         self.frontend, self.rules = self._model.extractor.frontend(), Rules(gallery, settings)
         self._ring = SpeechRing(self._model.extractor.embedder.fbank.width)
         self._tracker = Tracker(self._model.change_models, self._ring)
-        self._diarizer = Diarizer(self._tracker, Judge(gallery, settings.stranger_rate, watch), self._embed)
+        self._schedule = Schedule(Judge(gallery, settings.stranger_rate, watch), thorough)
+        self._diarizer = Diarizer(self._tracker, self._schedule, self._embed)
         self._wanted = decisions, turns
         self._plan()
 
     def _plan(self) -> None:
         """A stream's candidates come from its opinions, so those are formed even if nobody asked for them."""
         decisions, turns = self._wanted
-        self._diarizer.reports_verdicts = decisions or self.rules.wants_candidates
-        self._diarizer.reports_turns = decisions or turns or self.rules.wants_candidates
+        self._schedule.reports_verdicts = decisions or self.rules.wants_candidates
+        self._schedule.reports_turns = decisions or turns or self.rules.wants_candidates
         if self.gallery.mixed_bands:
             self._ring.keep_telephone()
 
     @property
     def judge(self) -> Judge:
-        return self._diarizer.judge
+        return self._schedule.judge
 
     def open(self, slots: list[int]) -> None:
         for stage in (self.frontend, self.rules, self._ring, self._tracker) if slots else ():
@@ -106,7 +111,7 @@ class Engine:
             return False
         rows, slots = gallery.rows_by_id, list(self._diarizer.conversations)
         moved = np.array([*(rows.get(entry.id, NOBODY) for entry in self.gallery.entries), NOBODY])
-        self.gallery, self.settings, self._diarizer.judge = (
+        self.gallery, self.settings, self._schedule.judge = (
             gallery,
             settings,
             Judge(gallery, settings.stranger_rate, watch),
@@ -118,7 +123,7 @@ class Engine:
         verdicts["watched"][slots] = 0
         for slot in slots:
             conversation = self._diarizer.conversations[slot]
-            for holder in (conversation.turn, *conversation.clusters, *(conversation.previous or ())[:1]):
+            for holder in (*conversation.turns, *conversation.clusters):
                 holder.held = holder.held and holder.held._replace(rows=moved[holder.held.rows])
             claim = conversation.info.claim
             self._reconsider(slot, keep=bool(verdicts["rows"][slot, 0]) and (not claim or claim in gallery.rows))
@@ -128,11 +133,14 @@ class Engine:
         """Look again at the next decision. Unless its answer may be kept until then, it is withdrawn now."""
         stream, conversation = self._tracker.arrays.streams[slot], self._diarizer.conversations[slot]
         conversation.stale = True
-        if stream["look_at"] > MIN_TURN_FRAMES:
-            stream["look_at"] = 0
+        stream["look_at"] = min(stream["look_at"], MIN_TURN_FRAMES)
+        for turn in conversation.turns:
+            turn.judged = False
+        for cluster in conversation.clusters:
+            cluster.weighed = None
         if not keep:
             stream["verdict"]["state"], stream["verdict"]["claim"], stream["verdict"]["rows"] = UNDECIDED, OPEN, 0
-            for holder in (conversation.turn, *conversation.clusters, *(conversation.previous or ())[:1]):
+            for holder in (*conversation.turns, *conversation.clusters):
                 holder.held = None
 
     def process(self, batch: AudioBatch) -> Iterator[tuple[Decisions, list[tuple[int, FinishedTurn]]]]:
@@ -142,12 +150,12 @@ class Engine:
             bands = [self._align(framed, framed.scored(band), band) for band in range(len(BANDS))]
             telephone = self.frontend.as_telephone(framed) if self.gallery.mixed_bands else None
             marks, verdicts, nominations, turns = framed.cut.marks, np.zeros(len(framed.cut.marks), VERDICT), [], []
-            self._tracker.may_look = self._affordable()
+            self._tracker.spare = self._spare()
             for reason, slot, frame, mark in self._tracker.follow(self._heard(framed, bands, telephone), verdicts):
                 with self._budget.spending() if self._budget else nullcontext():
                     nominations += self._nomination(frame, mark, slot, self._diarizer.serve(reason, slot))
                 turns += [(mark, turn) for turn in self.take_turns()]
-                self._tracker.may_look = self._affordable()
+                self._tracker.spare = self._spare()
             as_telephone = None
             if telephone:
                 chosen = np.flatnonzero(telephone.frames["scored"] & (framed.frames["band"] == WIDE))
@@ -180,8 +188,8 @@ class Engine:
     def verdict(self, slot: int) -> np.void:
         return self._tracker.arrays.streams[slot]["verdict"]
 
-    def _affordable(self) -> bool:
-        return not self._budget or self._budget.available()
+    def _spare(self) -> float:
+        return self._budget.spare() if self._budget else np.inf
 
     def _align(self, framed: Framed, chosen: Ints, band: int) -> Aligned | None:
         if not len(chosen):
@@ -197,8 +205,8 @@ class Engine:
         again = (telephone.features, telephone.frames) if telephone else (framed.features[:0], frames[:0])
         return Heard(frames, framed.features, coordinates, fbanks, *again, framed.cut.marks)
 
-    def _embed(self, slot: int, frames: range, bands: list[int], must: bool) -> Prints:
-        if not (must or self._affordable()):
+    def _embed(self, slot: int, frames: range, bands: list[int], reserve: float) -> Prints:
+        if self._spare() <= reserve:
             return {}
         self.embeddings += len(bands)
         return {band: self._model.extractor.voiceprint([self._ring.speech(slot, frames, band)], band) for band in bands}

@@ -9,7 +9,8 @@ from streamid.config.engine import NO_INFO, StreamInfo
 from streamid.dsp.lanes import Floats
 from streamid.dsp.presets import TELEPHONE, WIDE
 from streamid.engine.clusters import Cluster, add_prints
-from streamid.engine.diarizer import NAMED_PROBABILITY, Conversation, FinishedTurn, mean_probability
+from streamid.engine.conversation import Conversation
+from streamid.engine.diarizer import NAMED_PROBABILITY, FinishedTurn, mean_probability
 from streamid.engine.gallery import Prints
 from streamid.engine.verdict import (
     ACCEPTED,

@@ -29,6 +29,7 @@ from streamid.models.changes import (
     change_odds,
     log_likelihoods,
 )
+from streamid.models.voiceprint import SEGMENT_FRAMES
 
 STEP_TICKS = TICKS_PER_SECOND // 4  # a turn can begin at any step
 PAUSE_TICKS = TICKS_PER_SECOND  # ends a turn. Anyone may speak next, and must earn their name anew
@@ -37,6 +38,7 @@ MIN_TURN_FRAMES = FRAMES_PER_SECOND // 5  # less speech than this is a cough or 
 MIN_INTERRUPTED_FRAMES = FRAMES_PER_SECOND // 2  # of speech, before a turn can end without a pause
 MAX_VOICES = 24  # that a stream remembers
 NEVER = 1 << 60
+CAUTION_STEP, MAX_CAUTION = 5.0, 20.0  # added to a stream's threshold for a change, by each false alarm in a row
 
 DONE, CHANGE, PAUSE, FULL, LOOK = range(5)  # why the kernel stopped
 
@@ -52,6 +54,9 @@ _STREAM = np.dtype(
         ("voice", "i8"),  # plus one; 0 until the turn has been given to one
         ("look_at", "i8"),  # frames of speech into the turn
         ("look_if_quiet", "i8"),
+        ("reserve", "f8"),  # of the CPU budget, that the look must leave
+        ("after_pause", "i8"),  # whether the turn began in silence
+        ("caution", "f8"),
         ("verdict", VERDICT),
     ]
 )
@@ -71,6 +76,15 @@ class Stretch(NamedTuple):
     def seconds(self) -> float:
         """Of speech."""
         return float(self.sums[SPEECH]) / FRAMES_PER_SECOND
+
+    def after(self, earlier: "Stretch | None") -> "Stretch":
+        """What it has gained since it was `earlier`."""
+        if not earlier:
+            return self
+        sums = self.sums - earlier.sums
+        if earlier.band != self.band or sums[SCORED] < 0:  # the coordinates have started again
+            sums[: SCORED + 1] = self.sums[: SCORED + 1]
+        return self._replace(start=earlier.end, sums=sums)
 
 
 class _State(NamedTuple):
@@ -99,7 +113,7 @@ class Tracker(Slots[_State]):
         voices = np.zeros((1, len(models), MAX_VOICES, ROW), np.float32)
         super().__init__(_State(np.zeros(1, _STREAM), steps, onsets, np.zeros((1, ROW), np.float32), voices))
         self.models, self.ring = models, ring
-        self.may_look = True
+        self.spare = np.inf  # of the CPU budget
         self._work = np.zeros((3 + MAX_VOICES, ROW), np.float32)
 
     def follow(self, heard: Heard, verdicts: np.ndarray) -> Iterator[tuple[int, int, int, int]]:
@@ -109,7 +123,7 @@ class Tracker(Slots[_State]):
         """
         cursor = np.zeros(4, np.int64)  # frame, kept frame, mark, slot
         while reason := _advance(
-            self.arrays, self.ring.arrays, self.models, heard, self.may_look, cursor, verdicts, self._work
+            self.arrays, self.ring.arrays, self.models, heard, self.spare, cursor, verdicts, self._work
         ):
             yield reason, int(cursor[3]), int(cursor[0]), int(cursor[2])
 
@@ -125,22 +139,51 @@ class Tracker(Slots[_State]):
         stream["open"] = stream["step_end"] = stream["voice"] = 0
         return stretch
 
+    def older(self, slot: int) -> Stretch:
+        """The turn up to where a segment of its untaken speech ends. The rest may yet prove to be another voice."""
+        state, untaken = self.arrays, self.ring.untaken(slot, self.ring.written(slot))
+        for steps, frame in enumerate(state.onsets["frame"][slot, 1 : 1 + state.streams[slot]["steps"]].tolist(), 1):
+            if SEGMENT_FRAMES // 2 < frame - untaken.start <= SEGMENT_FRAMES:
+                return self._before(slot, steps)
+        stretch = self.current(slot)
+        assert stretch
+        return stretch
+
+    def attribute(self, slot: int, older: Stretch, kept: Stretch, voice: int) -> None:
+        """The turn is that voice's, and of its `older` part it keeps only some."""
+        stream = self.arrays.streams[slot]
+        stream["voice"], stream["start"] = voice + 1, kept.start
+        self.arrays.turns[slot] -= older.sums - kept.sums
+
     def split(self, slot: int) -> Stretch:
         """End the turn where the voice changed. The next one is under way."""
         state, stream = self.arrays, self.arrays.streams[slot]
-        steps, onset = stream["changed"], state.onsets[slot, stream["changed"]]
-        after = state.steps[slot, 1 : 1 + steps].sum(axis=0)
-        ends = int(stream["start"]), int(onset["previous_end"])
-        stretch = Stretch(*ends, int(stream["band"]), state.turns[slot] - after, int(onset["frame"]))
-        state.turns[slot], stream["start"], stream["steps"], stream["voice"] = after, onset["start"], steps, 0
-        stream["look_at"], stream["verdict"]["state"] = 0, UNDECIDED
+        stretch = self._before(slot, steps := stream["changed"])
+        state.turns[slot] = state.steps[slot, 1 : 1 + steps].sum(axis=0)
+        stream["start"], stream["steps"], stream["voice"] = state.onsets[slot, steps]["start"], steps, 0
+        stream["look_at"], stream["after_pause"], stream["verdict"]["state"] = 0, 0, UNDECIDED
         return stretch
+
+    def plan_look(self, slot: int, at: float, if_quiet: float, reserve: float) -> None:
+        stream = self.arrays.streams[slot]
+        stream["look_at"], stream["look_if_quiet"], stream["reserve"] = at, if_quiet, reserve
+
+    def learn(self, slot: int, false_alarm: bool) -> None:
+        """Codecs, echo and lively voices make some streams vary far more than the change model expects."""
+        stream = self.arrays.streams[slot]
+        stream["caution"] = min(stream["caution"] + CAUTION_STEP, MAX_CAUTION) if false_alarm else 0
+
+    def _before(self, slot: int, steps: int) -> Stretch:
+        """The turn without so many of its latest finished steps."""
+        state, stream, onset = self.arrays, self.arrays.streams[slot], self.arrays.onsets[slot, steps]
+        sums = state.turns[slot] - state.steps[slot, 1 : 1 + steps].sum(axis=0)
+        return Stretch(int(stream["start"]), int(onset["previous_end"]), int(stream["band"]), sums, int(onset["frame"]))
 
 
 @inlined
 def _begin_turn(stream: np.void, turn: Floats, frame: np.void) -> None:
     stream["open"], stream["start"], stream["steps"], stream["band"] = 1, frame["end"] - FRAME_TICKS, 0, frame["band"]
-    stream["look_at"], stream["look_if_quiet"] = MIN_TURN_FRAMES, NEVER
+    stream["look_at"], stream["after_pause"] = max(stream["look_at"], MIN_TURN_FRAMES), 1
     stream["verdict"]["state"], stream["verdict"]["label"] = UNDECIDED, max(stream["verdict"]["label"], 1)
     for column in range(ROW):
         turn[column] = 0
@@ -195,7 +238,7 @@ def _end_step(state: _State, model: ChangeModel, slot: int, work: Floats) -> boo
         recent += 1
         left -= steps[recent + 1, SCORED]
     odds, stream["changed"] = change_odds(model, steps[1 : 1 + recent], known, work[3 : 3 + others], work)
-    return odds > model.threshold
+    return odds > model.threshold + stream["caution"]
 
 
 @inlined
@@ -216,7 +259,7 @@ def _advance(
     ring: Ring,
     models: tuple[ChangeModel, ...],
     heard: Heard,
-    may_look: bool,
+    spare: float,
     cursor: np.ndarray,
     verdicts: np.ndarray,
     work: Floats,
@@ -233,13 +276,13 @@ def _advance(
             return PAUSE
         if deciding:
             spoken = (state.turns[slot, SPEECH] + state.steps[slot, 0, SPEECH]) * stream["open"]
-            quiet = now - stream["end"] >= QUIET_TICKS and spoken >= stream["look_if_quiet"]
+            quiet = now - stream["end"] >= QUIET_TICKS and spoken >= max(stream["look_if_quiet"], MIN_TURN_FRAMES)
             due = stream["open"] and (spoken >= stream["look_at"] or quiet)
-            if due and may_look:
+            if due and spare > stream["reserve"]:
                 return LOOK
             verdicts[mark] = stream["verdict"]
             verdicts[mark]["late"] = due
-            if not stream["open"] or (spoken < MIN_TURN_FRAMES and stream["look_at"] == MIN_TURN_FRAMES):
+            if not stream["open"] or (spoken < MIN_TURN_FRAMES and stream["after_pause"]):
                 verdicts[mark]["state"] = SILENCE
             cursor[2] += 1
             continue

@@ -23,8 +23,8 @@ class Judged(NamedTuple):
 
 
 class TrialJudge:
-    def __init__(self, gallery: Gallery, settings: DecisionSettings) -> None:
-        self.engine = Engine(gallery, settings, decisions=False, turns=False)
+    def __init__(self, gallery: Gallery, settings: DecisionSettings, thorough: bool = False) -> None:
+        self.engine = Engine(gallery, settings, decisions=False, turns=False, thorough=thorough)
 
     def streams(self, batches: Iterable[AudioBatch]) -> Judged:
         """There must be at least one."""

@@ -78,7 +78,7 @@ class Verifier:
         self._judge = Judge(gallery, config.decision.stranger_rate)
         nobody = gallery.among([])
         nobody.mixed_bands = gallery.mixed_bands  # so that it hears in every band that a claim may need
-        self._listener = TrialJudge(nobody, config.decision)
+        self._listener = TrialJudge(nobody, config.decision, thorough=True)
         self._anti_speakers = AntiSpeakers(gallery, self._blocks_in, seed)
         self._phrase_bars: dict[str, PhraseBar | None] = {}
 

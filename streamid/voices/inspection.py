@@ -49,7 +49,7 @@ class Inspector:
     def __init__(self, model: Model) -> None:
         nobody = Gallery(model, "default", [], lambda _: None)
         nobody.mixed_bands = True  # so that it can be compared with any voice, and any other recording
-        self._trials = TrialJudge(nobody, DecisionSettings())
+        self._trials = TrialJudge(nobody, DecisionSettings(), thorough=True)
         self.judge = self._trials.engine.judge
 
     def inspect(self, recording: Recording) -> Content:

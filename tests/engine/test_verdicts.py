@@ -58,7 +58,14 @@ def test_a_claim_is_answered_once_there_is_evidence(kind, voice, answer):
 def test_an_accepted_claim_does_not_pass_to_the_next_voice():
     listener = Listener(info=StreamInfo(claim="John")).play_samples(talk("John", None))
     assert listener.decisions[22].claim.state == "accepted" and listener.end.claim.state == "rejected"
-    assert "accepted" not in {each.claim.state for each in listener.decisions if each.time > 7.5 and each.label}
+    assert "accepted" not in {each.claim.state for each in listener.decisions if each.time > 9}
+    assert [turn.claim.state for turn in listener.turns] == ["accepted", "rejected"]
+
+
+def test_an_accepted_claim_lasts_through_the_callers_pauses():
+    listener = Listener(info=StreamInfo(claim="John")).play_samples(talk("John", "John", "John", seconds=4))
+    states = [decision.claim.state for decision in listener.decisions]
+    assert set(states[states.index("accepted") :]) == {"accepted"}
 
 
 def test_a_claim_can_change_during_a_call():
@@ -105,8 +112,8 @@ class Lottery:
     def __init__(self, chance, seed):
         self._chance, self._rng = chance, np.random.default_rng(seed)
 
-    def available(self):
-        return self._rng.random() < self._chance
+    def spare(self):
+        return self._rng.random() if self._rng.random() < self._chance else 0.0
 
     def spending(self):
         return nullcontext()
