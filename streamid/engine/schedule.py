@@ -16,12 +16,12 @@ from streamid.models.changes import SPEECH
 MUST, FIRST, LEARNING, FOLLOWING, CHECKING = -float("inf"), 0.0, 0.25, 0.5, 0.75
 
 # A voice is settled once so much of it is embedded, or sooner if its score is so far above the threshold.
-ENOUGH_SECONDS, MIN_SETTLED_SECONDS, SETTLED_MARGIN = 12, 3, 1.0
+ENOUGH_SECONDS, MIN_SETTLED_SECONDS, SETTLED_MARGIN = 10, 3, 0.5
 SAMPLE_FRAMES = 75  # of a settled voice's segment, to check that it is still that voice
 UNCHECKED_SHARE = 0.4  # of a lone voice's speech may go by between samples, so a long call needs few
 DOUBTFUL_RATIO = -12.0  # the change model's log-likelihood ratio for a segment, under which it is sampled anyway
 
-LOOK_FRAMES = (MIN_TURN_FRAMES + 1, 45, 70, 105, 150)  # of speech into a turn, while it has no answer
+LOOK_FRAMES = (MIN_TURN_FRAMES + 1, 22, 33, 47, 70, 105, 150)  # of speech into a turn, while it has no answer
 LONE_LOOK_FRAMES = 40  # for the first look after a pause, in a stream that has had one voice
 PATIENT_FRAMES = 100  # after which a turn that is unknown waits for its commit
 CONFIRMING_SECONDS, ENOUGH_CONFIDENCE = 1.0, 0.95  # of speech after a change; and of a name, for the looks to stop

@@ -44,6 +44,7 @@ class Summary(NamedTuple):
     opinion: Opinion  # of the person who spoke most, without a name if others spoke much
     people: list[Person]  # by how long they spoke
     several: bool
+    clusters: list[Person]  # before any were joined
 
     @property
     def seconds(self) -> float:
@@ -53,7 +54,7 @@ class Summary(NamedTuple):
         """The same speech, against one voice of another gallery."""
         info, judge = StreamInfo(claim=claim), judge.only(claim)
         return _summarise(
-            [person._replace(opinion=judge(person.evidence, info, whole=True)) for person in self.people], judge, info
+            [person._replace(opinion=judge(person.evidence, info, whole=True)) for person in self.clusters], judge, info
         )
 
 
@@ -70,7 +71,7 @@ def summarise(conversation: Conversation, voices: Floats, judge: Judge) -> Summa
 
 def _summarise(parts: list[Person], judge: Judge, info: StreamInfo) -> Summary:
     if not (people := gather_people(parts, judge, LIKE_STRANGERS, info)):
-        return Summary(NO_OPINION._replace(state=SILENCE, claim=REJECTED), [], False)
+        return Summary(NO_OPINION._replace(state=SILENCE, claim=REJECTED), [], False, [])
     opinion, others = people[0].opinion, sum(person.seconds for person in people[1:])
     several = others >= max(MINOR_SECONDS, MINOR_SHARE * (others + people[0].seconds))
     if several:
@@ -78,7 +79,10 @@ def _summarise(parts: list[Person], judge: Judge, info: StreamInfo) -> Summary:
             state=UNKNOWN if all(each.opinion.state == UNKNOWN for each in people) else UNDECIDED
         )
     return Summary(
-        opinion._replace(claim=ACCEPTED if opinion.claim == ACCEPTED and not several else REJECTED), people, several
+        opinion._replace(claim=ACCEPTED if opinion.claim == ACCEPTED and not several else REJECTED),
+        people,
+        several,
+        parts,
     )
 
 

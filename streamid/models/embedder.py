@@ -80,10 +80,15 @@ def _fbank_spec(metadata: Mapping[str, str], label: str) -> FbankSpec:
     )
 
 
-def _load(content: bytes, label: str) -> Any:
+def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import: otherwise it reports home, under a stored device id
     import onnxruntime
 
+    return onnxruntime
+
+
+def _load(content: bytes, label: str) -> Any:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # so that the CPU budget sees all of the work
     options.log_severity_level = 3

@@ -1,33 +1,77 @@
-"""Writes the trained network as an embedder in ONNX.
+"""Writes the trained network as an embedder in ONNX, with 8-bit convolutions.
 
-Its output is the pooled statistics, which calibration whitens. The head that it was trained with fits only the training
-speakers, and keeping fewer dimensions raises the error by a quarter.
+Its output is how much the units of three layers vary over time, which calibration whitens. Their means hold more of the
+channel, and the head that it was trained with fits only the training speakers.
 """
 
-import io
+import tempfile
 import warnings
+from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 import onnx
 import torch
+from torch import Tensor, nn
 
-from streamid.models.embedder import FBANK_KEY
-from streamid.training.network import FBANK, Network
+from streamid.dsp.lanes import Floats
+from streamid.models.embedder import FBANK_KEY, import_onnxruntime
+from streamid.training.network import FBANK, Network, moments
+
+FIRST_QUANTISED = "/network/front/front.2"  # the layer before has two input channels, which is slower in 8 bits
 
 
-def export(network: Network) -> bytes:
-    file, axes = io.BytesIO(), {"fbank": {0: "batch", 1: "frames"}, "embedding": {0: "batch"}}
-    with warnings.catch_warnings(action="ignore"):  # that this exporter is the older one; the newer needs more packages
+class _Embedder(nn.Module):
+    def __init__(self, network: Network, clips: Tensor) -> None:
+        """Each layer is scaled to vary as much as the others over the clips."""
+        super().__init__()
+        self.network, self.scales = network.eval(), torch.ones(1)
+        with torch.no_grad():
+            layers = self(clips).split([layer.shape[2] for layer in network(clips)], dim=1)
+        self.scales = torch.cat([layer.var(dim=0).mean().rsqrt().expand(layer.shape[1]) for layer in layers])
+
+    def forward(self, fbank: Tensor) -> Tensor:
+        return moments(self.network(fbank))[1].sqrt() * self.scales
+
+
+def export(network: Network, clips: Sequence[Floats]) -> bytes:
+    """The clips are of one length, and set the range of each layer."""
+    import_onnxruntime()
+    from onnxruntime import quantization
+
+    examples = torch.stack(list(map(torch.from_numpy, clips)))
+    inputs = ({"fbank": clip[None]} for clip in clips)
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self) -> dict[str, Floats] | None:
+            return next(inputs, None)
+
+    # The warnings say that this exporter is the older one; the newer needs more packages.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        exported, prepared, quantised = (Path(folder, f"{step}.onnx") for step in range(3))
         torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, 100, FBANK.filters),),
-            file,  # type: ignore[arg-type]
+            _Embedder(network, examples).eval(),
+            (examples[:2],),
+            exported,
             input_names=["fbank"],
             output_names=["embedding"],
-            dynamic_axes=axes,
+            dynamic_axes={"fbank": {0: "batch", 1: "frames"}, "embedding": {0: "batch"}},
             opset_version=17,
             dynamo=False,
         )
-    model = onnx.load_from_string(file.getvalue())
+        quantization.quant_pre_process(exported, prepared, skip_symbolic_shape=True)
+        nodes = [node.name for node in onnx.load(prepared).graph.node if node.name.startswith("/network/")]
+        first = next(index for index, name in enumerate(nodes) if name.startswith(FIRST_QUANTISED))
+        quantization.quantize_static(
+            prepared,
+            quantised,
+            Reader(),
+            quant_format=quantization.QuantFormat.QOperator,
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights, since a CPU without VNNI would saturate its 16-bit sums
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_quantize=nodes[first:],
+        )
+        model = onnx.load(quantised)
     onnx.helper.set_model_props(model, {FBANK_KEY: msgspec.json.encode(FBANK).decode()})
     return model.SerializeToString()

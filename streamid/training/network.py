@@ -1,4 +1,6 @@
-"""The built-in speaker embedder: a small residual network over log mel filterbanks, pooled over time."""
+"""The built-in speaker embedder: a small residual network over log mel filterbanks."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +32,7 @@ def _block(channels: int) -> nn.Module:
 
 
 class Network(nn.Module):
-    """[batch, frame, filter] to the mean and deviation of its last layer, as [batch, POOLED]."""
+    """[batch, frame, filter] to the outputs of an early, a middle and the last layer, each as [batch, time, unit]."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,12 +45,21 @@ class Network(nn.Module):
         self.context = nn.ModuleList(_Residual(_layer(WIDTH, WIDTH, (1, 3), dilation=step)) for step in (1, 2, 3))
         self.join = nn.Sequential(_layer(3 * WIDTH, POOLED // 2, (1, 1)), nn.ReLU(inplace=True))
 
-    def forward(self, fbank: Tensor) -> Tensor:
+    def forward(self, fbank: Tensor) -> tuple[Tensor, ...]:
         # Each filter's mean holds the microphone but also the voice, so the network sees both versions.
         planes = torch.stack([fbank + 5, fbank - fbank.mean(dim=1, keepdim=True)], dim=3)
         x = self.front(planes.permute(0, 3, 1, 2))  # [batch, channel, time, filter]
-        x = self.flatten(x.permute(0, 2, 3, 1).flatten(2).unsqueeze(1).permute(0, 3, 1, 2))  # [batch, channel, 1, time]
+        front = x.permute(0, 2, 3, 1).flatten(2)
+        x = flat = self.flatten(front.unsqueeze(1).permute(0, 3, 1, 2))  # [batch, channel, 1, time]
         x = self.join(torch.cat([x := layer(x) for layer in self.context], dim=1))
-        x = x.permute(0, 2, 3, 1).squeeze(1).float()
-        mean = x.mean(dim=1)
-        return torch.cat([mean, (x.square().mean(dim=1) - mean.square()).clamp(min=1e-4).sqrt()], dim=1)
+        return front, *(each.permute(0, 2, 3, 1).squeeze(1) for each in (flat, x))
+
+
+def moments(layers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each unit's mean and deviation over time. As products, since onnxruntime's reductions are slow."""
+    with torch.autocast("cpu", enabled=False):
+        layers = [layer.float() for layer in layers]
+        weights = torch.softmax(torch.zeros_like(layers[0][:, :, :1]), dim=1).transpose(1, 2)
+        mean = torch.cat([weights @ layer for layer in layers], dim=2)
+        square = torch.cat([weights @ (layer * layer) for layer in layers], dim=2)
+    return mean.squeeze(1), (square - mean * mean).clamp(min=1e-4).sqrt().squeeze(1)

@@ -21,7 +21,6 @@ from streamid.simulation.channels import Simulator
 from streamid.training import corpus
 from streamid.training.corpus import BABBLE_VOICES, Talker
 from streamid.training.embedder import train_embedder
-from streamid.training.export import export
 from streamid.training.plan import MIN_SPEAKERS, RESULTS, Plan
 from streamid.training.ubm import MIN_SECONDS, train_ubms
 from streamid.training.vad import train_vad
@@ -102,7 +101,7 @@ class _Stages:
 
     def embedder(self, advance: Advance) -> bytes:
         plan, simulator = self._plan, self._simulator(BABBLE_VOICES)
-        return export(train_embedder(self._seen, simulator, plan.steps, self._work, plan.seed, advance))
+        return train_embedder(self._seen, simulator, plan.steps, self._work, plan.seed, advance)
 
     def ubm(self, advance: Advance) -> bytes:
         vad = VadWeights(**ArrayFile(ModelFiles.inside(self._work).vad.read_bytes()))
