@@ -1,4 +1,4 @@
-import getpass
+import hashlib
 import itertools
 import json
 import re
@@ -6,77 +6,29 @@ import signal
 import socket
 import subprocess
 import time
-from collections import defaultdict
 
 import pytest
-from paho.mqtt.client import CallbackAPIVersion, Client
+from mqtt_rig import mosquitto
 from rigs import require
 from service_rig import free_port, until
 
 from streamid.config import load_config
 from streamid.errors import StreamidError
-from streamid.events import Decision, End, Leaders, Turn
+from streamid.events import Claim, ClaimChange, Decision, End, Enrolment, Failure, Leaders, Turn, Watch
 from streamid.service.mqtt.broker import node_id
+from streamid.service.mqtt.last_speaker import HOLD_SECONDS, LastSpeaker
 from streamid.service.mqtt.sensor import Sensor
 from streamid.service.mqtt.sink import MqttSink
 
 SPEAKER, AVAILABILITY, EVENTS = (f"streamid/hall/{leaf}" for leaf in ("speaker", "availability", "events"))
+LAST, TURN = "streamid/hall/last_speaker", "streamid/hall/turn"
 DISCOVERY = "homeassistant/sensor/hall/speaker/config"
-
-
-class Mosquitto:
-    def __init__(self, folder):
-        self.port, self._folder, self._process, self._clients = free_port(socket.SOCK_STREAM), folder, None, []
-
-    def start(self, more=""):
-        config = self._folder / "mosquitto.conf"
-        config.write_text(
-            f"user {getpass.getuser()}\nper_listener_settings true\n"
-            f"listener {self.port} 127.0.0.1\nallow_anonymous true\n{more}"
-        )
-        self._process = subprocess.Popen(["mosquitto", "-c", config], stderr=subprocess.DEVNULL)
-
-        def accepts():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-        until(accepts)
-
-    def kill(self):
-        for client in self._clients:
-            client.disconnect()
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-
-    def watch(self):
-        """Subscribe to everything. Returns once the retained messages are in."""
-        seen = Seen(Client(CallbackAPIVersion.VERSION2))
-        self._clients.append(seen.client)
-        seen.client.on_message = lambda _, __, message: seen[message.topic].append(message.payload.decode())
-        seen.client.connect("127.0.0.1", self.port)
-        seen.client.subscribe("#")
-        seen.client.publish("marker", "")
-        seen.client.loop_start()
-        until(lambda: seen["marker"])
-        return seen
-
-
-class Seen(defaultdict):
-    def __init__(self, client):
-        super().__init__(list)
-        self.client = client
-
-    def becomes(self, topic, payload):
-        until(lambda: self[topic][-1:] == [payload], lambda: self[topic])
 
 
 @pytest.fixture
 def broker(tmp_path):
-    require("mosquitto")
-    mosquitto = Mosquitto(tmp_path)
-    yield mosquitto
-    mosquitto.kill()
+    with mosquitto(tmp_path) as broker:
+        yield broker
 
 
 @pytest.fixture
@@ -106,6 +58,12 @@ def test_the_sensor_follows_the_speaker_and_events_are_carried(broker, settings,
     seen.becomes(AVAILABILITY, "offline")
     assert seen[SPEAKER][-1] == "silence"
     assert [*map(json.loads, seen[EVENTS])] == listener.events
+    turns, told = listener.of(speaker, "turn"), [*map(json.loads, seen[TURN])]
+    assert [each["time"] for each in told] == [turn["at"] for turn in turns]
+    assert {"event_type": "speaker", "speaker": people[1].name}.items() <= told[0].items()
+    assert json.loads(seen[LAST][0])["speaker"] is None
+    held = json.loads(seen[LAST][-1])
+    assert [held[key] for key in ("speaker", "stream")] == [told[-1][key] for key in ("speaker", "stream")]
 
 
 def test_no_name_outlives_a_broker_restart_or_a_crash(broker, settings, listen, configure, people, port, call):
@@ -133,7 +91,7 @@ def test_no_name_outlives_a_broker_restart_or_a_crash(broker, settings, listen, 
     listener.stop(signal.SIGKILL)
     seen.becomes(AVAILABILITY, "offline")
     late = broker.watch()
-    assert (late[AVAILABILITY], late[SPEAKER]) == (["offline"], [])
+    assert (late[AVAILABILITY], late[SPEAKER], late[LAST], late[TURN]) == (["offline"], [], [], [])
 
 
 def test_tls_and_credentials_come_from_the_config(broker, settings, listen, configure, people, port, call, tmp_path):
@@ -198,10 +156,11 @@ def test_any_name_makes_a_distinct_plain_topic():
     assert all(re.fullmatch(r"[A-Za-z0-9_-]+", node) for node in nodes)
 
 
-def test_the_sensor_picks_one_of_several_streams():
-    def said(stream, state, speaker=None, kind=Decision):
-        return kind(stream, 0, state, speaker, speaker, 1, Leaders(None, None, None, None), speaker, None)
+def said(stream, state, speaker=None, kind=Decision):
+    return kind(stream, 0, state, speaker, speaker, 1, Leaders(None, None, None, None), speaker, None)
 
+
+def test_the_sensor_picks_one_of_several_streams():
     sensor = Sensor()
     steps = [
         (said("a", "unknown"), "stranger"),
@@ -216,3 +175,49 @@ def test_the_sensor_picks_one_of_several_streams():
         sensor.update([event], now=1)
         assert sensor.value(since=0) == value
     assert sensor.value(since=2) == "silence"
+
+
+def test_claims_watch_lists_and_enrolments_are_news_that_leave_the_sensor_alone():
+    sensor, decision = Sensor(), said("a", "speaker", "al")
+    others = [
+        ClaimChange("a", 1, Claim("bo", "rejected")),
+        Watch("a", 1, "cy", "fraud", 9),
+        Enrolment("a", 1, "di", "listening", 1, 10),
+        Failure("a", "cut off"),
+    ]
+    assert sensor.update([decision, *others], now=1) == [decision, *others]
+    assert sensor.value(since=0) == "al"
+    assert sensor.update([decision], now=2) == []
+
+
+def test_commands_that_overlap_are_told_apart_by_their_words():
+    last = LastSpeaker()
+
+    def speakers(now=0):
+        return json.loads(last.payload(now))["commands"]
+
+    for stream in "abcd":
+        last.command_started(stream)
+    last.command_finished("a", said("a", "speaker", "al"), " Lights. ", now=0)
+    last.command_finished("b", said("b", "speaker", "bo"), "Music", now=0)
+    last.command_finished("c", said("c", "speaker", "bo"), "Music", now=0)  # a second satellite heard it
+    lights, music = (hashlib.sha256(words).hexdigest() for words in (b"Lights.", b"Music"))
+    assert speakers() == {lights: "al", music: "bo"}
+    last.command_finished("d", said("d", "unknown"), "Music", now=0)
+    assert speakers() == {lights: "al", music: "undecided"}
+    assert speakers(now=HOLD_SECONDS) == {}
+
+
+def test_a_turn_elsewhere_waits_until_a_command_has_been_read():
+    last = LastSpeaker()
+
+    def speaker(now):
+        return json.loads(last.payload(now))["speaker"]
+
+    last.command_started("command")
+    last.turn_finished(Turn("microphone", 0, 1, "speaker", "bo", "bo", 1, "bo", 9))
+    assert speaker(now=0) == "undecided"
+    last.command_finished("command", said("command", "unknown"), "Music", now=0)
+    last.turn_finished(Turn("microphone", 2, 3, "speaker", "cy", "cy", 1, "cy", 9))
+    last.turn_finished(Turn("command", 0, 1, "speaker", "al", "al", 1, "al", 9))
+    assert (speaker(now=1), speaker(now=HOLD_SECONDS), speaker(now=1e6)) == ("stranger", "cy", "cy")

@@ -1,1 +1,1 @@
-"""Events and a current-speaker sensor over MQTT, announced to Home Assistant."""
+"""Events and speaker sensors over MQTT, announced to Home Assistant."""

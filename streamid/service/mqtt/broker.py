@@ -1,12 +1,11 @@
 """One connection to a broker: its topics, discovery, availability and reconnection.
 
-A name is never retained and never queued, so the broker cannot hand out an old one. Instead the sensor's value is
-repeated now and then, and Home Assistant is told to distrust a value that has not been.
+A name is never retained and never queued, so the broker cannot hand out an old one. Instead the sensors' values are
+repeated now and then, and Home Assistant is told to distrust a current speaker who has not been.
 """
 
 import contextlib
 import hashlib
-import json
 import logging
 import re
 import socket
@@ -15,17 +14,17 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 
 from streamid.config.mqtt import MqttSettings
 from streamid.errors import StreamidError
+from streamid.service.mqtt.entities import discovery
 from streamid.service.mqtt.sensor import SILENCE
 
 KEEPALIVE_SECONDS = 10  # a broker sends the last will after one and a half times this
 MAX_RETRY_SECONDS = 10
 REPEAT_SECONDS = 20
-EXPIRE_SECONDS = 60
 SETTLE_SECONDS = 2  # Home Assistant subscribes a moment after it reads the discovery message
 FAREWELL_SECONDS = 2
 MAX_UNSENT_EVENTS = 20_000  # a few MB, and a few seconds of 2,000 calls
@@ -39,16 +38,21 @@ def node_id(name: str) -> str:
     return plain if plain == name else f"{plain.strip('_')}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
+def _send_at_once(client: Client, userdata: Any, connection: Any) -> None:
+    """Nagle's algorithm would hold a command's speaker back for up to 40 ms."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
 class Broker:
     def __init__(self, settings: MqttSettings) -> None:
         self.settings = settings
         self._name = settings.name or socket.gethostname().partition(".")[0]
         self._node = node_id(self._name)
-        self._availability, self._speaker, self._events = (
-            f"{settings.topic_prefix}/{self._node}/{leaf}" for leaf in ("availability", "speaker", "events")
-        )
+        self._topic = f"{settings.topic_prefix}/{self._node}"
+        self._availability, self._speaker = f"{self._topic}/availability", f"{self._topic}/speaker"
         self._port = settings.port or (8883 if settings.encrypted else 1883)
         self._shown: str | None = None
+        self._shown_last: bytes | None = None
         self._repeat_at = 0.0
         self._announcements = self._announced = 0  # asked for on paho's thread, made on the caller's
         self._published = self._sent = 0
@@ -71,48 +75,43 @@ class Broker:
                 farewell.wait_for_publish(FAREWELL_SECONDS)
         self._client.disconnect()  # paho's thread then ends by itself; waiting could mean waiting for a dead network
 
-    def show(self, value: str) -> None:
+    def show(self, speaker: str, last_speaker: bytes) -> None:
         if not self._client.is_connected():
             return
         now = time.monotonic()
         announcing, self._announced = self._announced != self._announcements, self._announcements
         if announcing:
-            self._publish(
-                f"{self.settings.discovery_prefix}/sensor/{self._node}/speaker/config", self._discovery(), True
-            )
-        if announcing or value != self._shown or now >= self._repeat_at:
-            self._publish(self._speaker, value)
-            if announcing or now >= self._repeat_at:
-                self._repeat_at = now + (SETTLE_SECONDS if announcing else REPEAT_SECONDS)
-            self._shown = value
-        if announcing:  # only now, or Home Assistant would show the value from before the break
-            self._publish(self._availability, "online", True)
+            for topic, entity in discovery(self._name, self._node, self._topic).items():
+                self._publish(f"{self.settings.discovery_prefix}/{topic}", entity, retain=True)
+        if announcing or now >= self._repeat_at:
+            self._shown = self._shown_last = None
+            self._repeat_at = now + (SETTLE_SECONDS if announcing else REPEAT_SECONDS)
+        if speaker != self._shown:
+            self._publish(self._speaker, speaker)
+            self._shown = speaker
+        self.show_last(last_speaker)
+        if announcing:  # only now, or Home Assistant would show the values from before the break
+            self._publish(self._availability, "online", retain=True)
 
-    def send(self, events: Sequence[bytes]) -> bool:
+    def show_last(self, last_speaker: bytes) -> MQTTMessageInfo | None:
+        """If a message was sent, returns what tells when the broker has acknowledged it."""
+        if last_speaker == self._shown_last or not self._client.is_connected():
+            return None
+        self._shown_last = last_speaker
+        return self._publish(f"{self._topic}/last_speaker", last_speaker, qos=1)
+
+    def send(self, leaf: str, messages: Sequence[bytes]) -> bool:
         """False if the broker is away or too far behind to take them."""
         if not self._client.is_connected() or self._published - self._sent > MAX_UNSENT_EVENTS:
             return False
-        for event in events:
-            self._publish(self._events, event)
+        topic = f"{self._topic}/{leaf}"
+        for message in messages:
+            self._publish(topic, message)
         return True
 
-    def _publish(self, topic: str, payload: str | bytes, retain: bool = False) -> None:
+    def _publish(self, topic: str, payload: str | bytes, retain: bool = False, qos: int = 0) -> MQTTMessageInfo:
         self._published += 1
-        self._client.publish(topic, payload, retain=retain)
-
-    def _discovery(self) -> str:
-        identifier = f"streamid_{self._node}"
-        return json.dumps(
-            {
-                "name": "Speaker",
-                "unique_id": f"{identifier}_speaker",
-                "icon": "mdi:account-voice",
-                "state_topic": self._speaker,
-                "availability_topic": self._availability,
-                "expire_after": EXPIRE_SECONDS,
-                "device": {"identifiers": [identifier], "name": f"streamid {self._name}", "model": "streamid"},
-            }
-        )
+        return self._client.publish(topic, payload, qos, retain)
 
     def _make_client(self) -> Client:
         settings = self.settings
@@ -127,6 +126,8 @@ class Broker:
                 raise StreamidError(f"cannot use the MQTT certificate files ({files}): {error.strerror}") from None
         client.will_set(self._availability, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, MAX_RETRY_SECONDS)
+        client.max_inflight_messages_set(0)  # or a name could wait in paho while later messages pass it
+        client.on_socket_open = _send_at_once
         client.on_connect = self._on_connect
         client.on_connect_fail = self._on_connect_fail
         client.on_disconnect = self._on_disconnect
@@ -141,7 +142,8 @@ class Broker:
         log.info("Connected to the MQTT broker at %s port %d", self.settings.host, self._port)
         self._problem = None
         self._sent = self._published  # paho has thrown away what the last connection left unsent
-        client.subscribe(f"{self.settings.discovery_prefix}/status")
+        # Home Assistant's birth topic does not follow its discovery prefix, though its user may make it.
+        client.subscribe([(f"{prefix}/status", 0) for prefix in {"homeassistant", self.settings.discovery_prefix}])
         self._announcements += 1
 
     def _on_connect_fail(self, client: Client, userdata: Any) -> None:

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamid.events import Decision, Event, Turn
+from streamid.events import Decision, End, Event, Start, Turn
 from streamid.names import shown
 
-SILENCE = "silence"
 # Home Assistant shows "unknown" for a sensor with no data, so speech from nobody enrolled needs another word.
-_WORDS = {"unknown": "stranger", "undecided": "undecided", "silence": SILENCE}
+STRANGER, UNDECIDED, SILENCE = "stranger", "undecided", "silence"
+_WORDS = {"unknown": STRANGER, "undecided": UNDECIDED, "silence": SILENCE}
 _RANKS = {"silence": 0, "undecided": 1, "unknown": 2, "speaker": 3}
+
+
+def sensor_value(verdict: Decision | Turn) -> str:
+    return shown(verdict.speaker) if verdict.speaker else _WORDS[verdict.state]
 
 
 class _Heard(NamedTuple):
@@ -31,7 +35,7 @@ class Sensor:
                 self._heard[event.stream] = _Heard(event, now)
                 if before and _gist(before.decision) == _gist(event):
                     continue
-            elif type(event) is not Turn:
+            elif isinstance(event, Start | End):
                 self._heard.pop(event.stream, None)
             news.append(event)
         return news
@@ -49,7 +53,7 @@ class Sensor:
             key=lambda decision: (_RANKS[decision.state], decision.stream == self._shown),
         )
         self._shown = best.stream
-        return shown(best.speaker) if best.speaker else _WORDS[best.state]
+        return sensor_value(best)
 
 
 def _gist(decision: Decision) -> object:

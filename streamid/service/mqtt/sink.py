@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 from streamid.config import Config
 from streamid.config.mqtt import MqttSettings
-from streamid.events import to_json
+from streamid.events import Decision, End, Event, Turn, to_json
 from streamid.service.daemon import Daemon, Service
 from streamid.service.loop import Events
+from streamid.service.mqtt.entities import turn_message
+from streamid.service.mqtt.last_speaker import LastSpeaker
 from streamid.service.mqtt.sensor import Sensor
 
 if TYPE_CHECKING:
@@ -36,10 +38,11 @@ class MqttSink(Service):
     def __init__(self, config: Config) -> None:
         self._config = config
         self._broker = _broker(config.mqtt)
-        self._sensor = Sensor()
+        self._sensor, self._last_speaker = Sensor(), LastSpeaker()
         self._waiting: deque[Events] = deque()
         self._queued = self._taken = self._shed = self._unsent = 0  # each has one writer, so they need no lock
         self._switching = threading.Lock()
+        self._showing = threading.Lock()  # guards the last speaker. The network thread takes it, so it is held briefly
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
 
@@ -64,6 +67,20 @@ class MqttSink(Service):
         else:
             self._queued += len(events)
             self._waiting.append(events)
+
+    def command_started(self, stream: str) -> None:
+        if broker := self._broker:
+            with self._showing:
+                self._last_speaker.command_started(stream)
+                broker.show_last(self._last_speaker.payload(time.monotonic()))
+
+    def command_finished(self, stream: str, verdict: Decision | None, transcript: str = "") -> Callable[[], bool]:
+        """Publishes its speaker at once. Returns a test of whether the broker has yet to acknowledge that."""
+        with self._showing:
+            now, broker = time.monotonic(), self._broker
+            self._last_speaker.command_finished(stream, verdict, transcript, now)
+            message = broker.show_last(self._last_speaker.payload(now)) if broker else None
+        return lambda: bool(message and not message.rc and not message.is_published())
 
     def prepare(self, config: Config) -> Callable[[], None]:
         broker = _broker(config.mqtt)
@@ -99,9 +116,22 @@ class MqttSink(Service):
                 events = self._waiting.popleft()
                 self._taken += len(events)
                 news = self._sensor.update(events, now)
+                self._follow_turns(news)
                 if broker and broker.settings.events != "none":
                     messages = events.lines.splitlines() if broker.settings.events == "all" else [*map(to_json, news)]
-                    if not broker.send(messages):
-                        self._unsent += len(messages)
+                    turns = [turn_message(event) for event in news if isinstance(event, Turn)]
+                    for leaf, each in ("turn", turns), ("events", messages):
+                        if not broker.send(leaf, each):
+                            self._unsent += len(each)
             if broker:
-                broker.show(self._sensor.value(since=now - self._config.decision.interval_seconds - QUIET_SECONDS))
+                speaker = self._sensor.value(since=now - self._config.decision.interval_seconds - QUIET_SECONDS)
+                with self._showing:
+                    broker.show(speaker, self._last_speaker.payload(now))
+
+    def _follow_turns(self, events: list[Event]) -> None:
+        with self._showing:
+            for event in events:
+                if isinstance(event, Turn):
+                    self._last_speaker.turn_finished(event)
+                elif isinstance(event, End):
+                    self._last_speaker.stream_ended(event.stream)
