@@ -1,5 +1,6 @@
 """What the dashboard knows: each stream's history, kept from events, and the snapshots that are drawn."""
 
+import copy
 import itertools
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from streamid.audio import PacketCounts
 from streamid.config.engine import Rule
-from streamid.events import Decision, End, Event, Start, State
+from streamid.events import Claim, ClaimChange, Decision, End, Enrolment, Event, Failure, Start, State, Watch
 from streamid.sources import Source, SourceStats
 
 if TYPE_CHECKING:
@@ -57,6 +58,10 @@ class Track:
     readings: tuple[Reading, ...] = ()
     standings: "Standings | None" = None
     packets: PacketCounts | None = None
+    claim: Claim | None = None
+    watched: tuple[Watch, ...] = ()
+    enrolment: Enrolment | None = None
+    problem: str | None = None
 
     @property
     def time(self) -> float:
@@ -78,9 +83,6 @@ class Track:
         stale = len(self.stretches) > 1 and self.stretches[1].start < self.time - HISTORY_SECONDS
         self.stretches = (*self.stretches[stale:], Stretch(self.time, Verdict.of(decision)))
 
-    def copy(self) -> "Track":
-        return Track(self.name, self.latest, self.stretches, self.spoken, self.readings, self.standings, self.packets)
-
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -88,6 +90,7 @@ class Snapshot:
     several: bool  # drawn as a table
     open_count: int
     ended_count: int
+    watched_count: int  # streams, open or ended, in which someone on a watch list was heard
     states: Counter[State]  # of the open streams
     speakers: Sequence[str]  # enrolled
     rule: Rule  # the one that decides
@@ -102,7 +105,8 @@ class Board:
         self._source = source
         self._open: dict[str, Track] = {}
         self._ended: deque[Track] = deque(maxlen=MAX_ENDED)
-        self._ended_count = 0
+        self._watched: dict[str, Track] = {}  # of the open ones
+        self._ended_count = self._watched_count = 0
         self._states: Counter[State] = Counter()
 
     def record(self, events: Sequence[Event]) -> None:
@@ -116,15 +120,18 @@ class Board:
                     self._states[state] -= 1
                     self._states[event.state] += 1
                     track.begin_stretch(event)
-                track.latest = event
+                track.latest, track.claim = event, event.claim
             elif isinstance(event, Start):
                 self._start(event.stream)
             elif isinstance(event, End):
                 self._end(event)
+            elif event.stream in tracks:  # an enrolment may outlast its stream
+                self._note(tracks[event.stream], event)
 
     def snapshot(self, rows: int) -> Snapshot:
-        """The oldest open streams, which keep their places, then the latest to end."""
-        shown = list(itertools.islice(self._open.values(), rows))
+        """Streams with someone on a watch list, then the oldest, which keep their places, then the latest to end."""
+        others = (track for track in self._open.values() if not track.watched)
+        shown = list(itertools.islice(itertools.chain(self._watched.values(), others), rows))
         several = len(self._open) > 1 or (not self._open and self._ended_count > 1)
         names = {track.name for track in shown}
         slots = {name: slot for slot, name in self._session.streams.items() if name in names}
@@ -134,10 +141,11 @@ class Board:
         if room := rows - len(shown):
             shown += list(self._ended)[-room:]
         return Snapshot(
-            tracks=[track.copy() for track in shown],
+            tracks=[copy.copy(track) for track in shown],
             several=several,
             open_count=len(self._open),
             ended_count=self._ended_count,
+            watched_count=self._watched_count,
             states=self._states.copy(),
             speakers=self._session.gallery.names,
             rule=self._session.config.decision.rule,
@@ -150,11 +158,24 @@ class Board:
             self._states["silence"] += 1
         return self._open[name]
 
+    def _note(self, track: Track, event: Event) -> None:
+        if isinstance(event, ClaimChange):
+            track.claim = event.claim
+        elif isinstance(event, Watch):
+            self._watched_count += not track.watched
+            track.watched += (event,)
+            self._watched[track.name] = track
+        elif isinstance(event, Enrolment):
+            track.enrolment = event
+        elif isinstance(event, Failure):
+            track.problem = event.message
+
     def _end(self, event: End) -> None:
         track = self._start(event.stream)
         del self._open[event.stream]
+        self._watched.pop(event.stream, None)
         self._states[track.stretches[-1].verdict.state] -= 1
-        track.latest, track.packets, track.standings = event, event.packets, None
+        track.latest, track.claim, track.packets, track.standings = event, event.claim, event.packets, None
         self._ended.append(track)
         self._ended_count += 1
 

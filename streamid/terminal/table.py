@@ -1,9 +1,27 @@
 """Many streams, a row each."""
 
+from bisect import bisect_right
+from itertools import accumulate
+
 from streamid.audio import PacketCounts
 from streamid.events import State
 from streamid.terminal.board import Snapshot, Track, Verdict
-from streamid.terminal.ink import ALERT, FAINT, MUTED, WARNING, Line, Palette, bar, box, clock, counted, label, percent
+from streamid.terminal.ink import (
+    ALERT,
+    FAINT,
+    MUTED,
+    WARNING,
+    Line,
+    Palette,
+    bar,
+    box,
+    clock,
+    counted,
+    fit,
+    label,
+    percent,
+)
+from streamid.terminal.notices import notices
 from streamid.terminal.rules import dissenters
 from streamid.terminal.timeline import strip
 
@@ -32,13 +50,18 @@ def verdict_span(track: Track, width: int, palette: Palette) -> tuple[str, str]:
 
 def state_counts(snapshot: Snapshot) -> Line:
     line = [(f" {counted(snapshot.open_count, 'stream')}", "bold")]
+    if snapshot.watched_count:
+        line.append((f"   ⚑ {snapshot.watched_count:,} watched", f"bold {ALERT}"))
     for state, (sign, word, style) in _STATES.items():
         line.append((f"   {sign} {snapshot.states[state]:,} {word}", style))
     return line
 
 
-def stream_table(snapshot: Snapshot, width: int, rows: int, palette: Palette) -> list[Line]:
-    tracks = snapshot.tracks[:rows]
+def stream_table(snapshot: Snapshot, width: int, rows: int | None, palette: Palette) -> list[Line]:
+    """A stream that has notices takes a second row for them. Without `rows`, every stream is shown."""
+    tracks = snapshot.tracks
+    if rows is not None:
+        tracks = tracks[: bisect_right(list(accumulate(1 + bool(notices(track)) for track in tracks)), rows)]
     meter_width = 10 if width >= 110 else 0
     free = max(width - 4 - 28 - meter_width, 12)  # shared by the stream, the verdict and the strip
     verdict_width = min(max(free // 4, 12), 24)
@@ -66,6 +89,8 @@ def stream_table(snapshot: Snapshot, width: int, rows: int, palette: Palette) ->
                 *strip(track, strip_width, palette),
             ]
         )
+        if noted := notices(track):
+            lines.append(fit([("  ", ""), *noted], width - 4))
     hidden = snapshot.open_count - len(tracks) if snapshot.open_count else snapshot.ended_count - len(tracks)
     notes = [f"{hidden:,} more: --json prints them all"] if hidden > 0 else []
     notes += ["■ ended, judged as a whole"] if any(track.ended for track in tracks) else []

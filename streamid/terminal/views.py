@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from streamid.audio import PacketCounts
 from streamid.events import End
-from streamid.names import shown
 from streamid.terminal.board import MAX_RANKS, Snapshot, Track, Verdict
 from streamid.terminal.ink import (
     ACCENT,
@@ -25,6 +24,7 @@ from streamid.terminal.ink import (
     width_of,
 )
 from streamid.terminal.lettering import lettering
+from streamid.terminal.notices import notices
 from streamid.terminal.rules import agreement, rule_boxes, rule_lines
 from streamid.terminal.table import FRAME_ROWS, loss_share, loss_style, state_counts, stream_table, verdict_span
 from streamid.terminal.text import printable
@@ -48,7 +48,7 @@ class Views:
     def live(self, snapshot: Snapshot, message: str, width: int, height: int) -> list[Line]:
         """Exactly `height` lines of `width` cells."""
         track = snapshot.tracks[0] if snapshot.tracks else Track("")
-        head = [self._header(snapshot, width)]
+        head = self._head(snapshot, width)
         foot = [self._meters(snapshot, width), self._footer(snapshot, message, width)]
         head, foot = (head, foot) if height >= 8 else ([], foot[:1] if height >= 6 else [])
         room = height - len(head) - len(foot)
@@ -72,9 +72,9 @@ class Views:
         return [fit(line, width) for line in head + body + foot]
 
     def result(self, snapshot: Snapshot, width: int) -> list[Line]:
-        lines = [self._header(snapshot, width)]
+        lines = self._head(snapshot, width)
         if snapshot.several:
-            lines += stream_table(snapshot, width, len(snapshot.tracks), self._palette)
+            lines += stream_table(snapshot, width, None, self._palette)
         elif snapshot.tracks:
             track = snapshot.tracks[0]
             lines += timeline(track, snapshot.speakers, width, None, self._palette)
@@ -125,11 +125,13 @@ class Views:
             line.append((f"{percent(track.latest.confidence)} sure  ", ""))
         return line if _is_conversation(track) else line + agreement(track.latest, speakers)
 
+    def _head(self, snapshot: Snapshot, width: int) -> list[Line]:
+        noted = notices(snapshot.tracks[0]) if snapshot.tracks and not snapshot.several else []
+        return [self._header(snapshot, width), *([[(" ", ""), *noted]] if noted else [])]
+
     def _header(self, snapshot: Snapshot, width: int) -> Line:
         facts = [f"{len(snapshot.speakers):,} enrolled"]
         if snapshot.tracks and not snapshot.several:
-            if (latest := snapshot.tracks[0].latest) and latest.claim:
-                facts.insert(0, f"claim of {label(shown(latest.claim.speaker), 20).rstrip()}: {latest.claim.state}")
             facts.append(clock(snapshot.tracks[0].time))
         right = f" {' · '.join(facts)} " if width >= 50 else ""
         title = label(self._title, width - 11 - width_of([(right, "")]))

@@ -16,7 +16,7 @@ from rich.cells import cell_len
 
 from streamid.audio import PacketCounts
 from streamid.config import Config
-from streamid.events import Claim, Decision, End, Leaders, Start, TalkTime, Turn
+from streamid.events import Claim, ClaimChange, Decision, End, Enrolment, Failure, Leaders, Start, TalkTime, Turn, Watch
 from streamid.names import shown
 from streamid.sources import SourceStats
 from streamid.terminal import dashboard
@@ -121,6 +121,9 @@ def test_any_size_is_filled_exactly(names, streams):
         for stream in range(streams):
             state = rng.choice(["speaker", "speaker", "unknown", "undecided", "silence"])
             board.record(script.say(name, 1, f"{AWKWARD[stream % 5]}{stream}", str(state), names[0]))
+    if len(names) > 1:
+        board.record([Watch(f"{AWKWARD[0]}0", 1, name, name, 9) for name in names[:4]])
+        board.record([Failure(f"{AWKWARD[1]}1", AWKWARD[2])])
     for width, height in [(1, 1), (80, 24), (68, 20), (300, 90), *rng.integers(1, (140, 45), (60, 2)).tolist()]:
         lines = screen(board, width, height)
         assert [cell_len(line) for line in lines] == [width] * height
@@ -151,12 +154,35 @@ def test_a_stored_name_is_never_taken_for_a_state_or_a_label(name):
     assert text.count(f"{name} (enrolled)") == text.count(name) >= 6  # the verdict, four rules and a lane
 
 
+def test_a_watched_call_comes_first_and_every_notice_is_shown():
+    script, board = board_of(["Ada", "Bo"])
+    for number in range(50):
+        board.record(script.say("Ada", 1, f"call {number}"))
+    board.record(
+        [
+            Watch("call 49", 1, "Bo", "fraud", 9),
+            ClaimChange("call 49", 1, Claim("Ada", "rejected")),
+            Enrolment("call 0", 1, "Cy", "listening", 4, 20),
+            Enrolment("call 1", 1, "Di", "refused", 4, 20),
+            Enrolment("ended already", 1, "Ed", "stored", 20, 20),
+            Failure("call 2", "the message is not JSON"),
+        ]
+    )
+    lines = screen(board)
+    assert "50 streams   ⚑ 1 watched" in lines[1] and "call 49" in lines[4]
+    notes = "⚑ Bo of fraud  claim of Ada: rejected", "enrolling Cy: 4 of 20 s", "could not enrol Di", "is not JSON"
+    assert all(note in line for note, line in zip(notes, lines[5:12:2], strict=True))
+    board.record(script.end("Bo", "call 49"))
+    assert "⚑ 1 watched" in screen(board)[1] and "call 0" in screen(board)[4]
+    assert "⚑ Bo of fraud" in "".join(plain(Views("title").result(board.snapshot(200), 80)))
+
+
 def test_a_claim_is_shown_and_a_conversation_ends_without_a_name():
     script, board = board_of(["Ada", "Bo"])
     events = script.say("Ada", 1)
     events[-1].claim = Claim("Bo", "rejected")
     board.record(events)
-    assert "claim of Bo: rejected" in screen(board)[0]
+    assert "claim of Bo: rejected" in screen(board)[1]
     (end,) = script.end("Ada")
     end.state, end.speaker, end.heard = "undecided", None, (TalkTime("Ada", "Ada", 5), TalkTime("Speaker 1", None, 4))
     board.record([end])
