@@ -54,6 +54,7 @@ class AudioBatch:
     opened: dict[int, str] = field(default_factory=dict)  # slot: the stream's name
     closed: dict[int, PacketCounts | None] = field(default_factory=dict)
     described: dict[int, "StreamInfo"] = field(default_factory=dict)  # from this batch on
+    problems: dict[int, str] = field(default_factory=dict)  # why some of the closed streams were cut off
 
     @classmethod
     def of(

@@ -45,7 +45,7 @@ def pack(sent):
     table, start = np.zeros(len(sent), DATAGRAM), 0
     for i, (seconds, data, host, port, to_port) in enumerate(sent):
         address = split_address(ipaddress.ip_address(host))
-        table[i] = start, len(data), round(seconds * SECOND), *address, port << 16 | to_port
+        table[i] = start, len(data), round(seconds * SECOND), *address, port << 16 | to_port, 0
         start += len(data)
     return Datagrams(np.frombuffer(bytearray().join(packet.data for packet in sent), np.uint8), table)
 

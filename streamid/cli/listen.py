@@ -2,11 +2,16 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from streamid.cli import options
 from streamid.errors import StreamidError
 from streamid.service.signals import Signals
+
+if TYPE_CHECKING:
+    from streamid.service.daemon import Service
 
 MAX_WORKERS = 256
 
@@ -33,12 +38,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_argument(
         "--wyoming-asr", dest="wyoming.asr", metavar="tcp://HOST:PORT", help="the recogniser behind --wyoming"
     )
+    for name in "audiosocket", "wyoming":
+        sources.add_argument(
+            f"--{name}-allow",
+            dest=f"{name}.allow",
+            action="append",
+            metavar="ADDRESS",
+            help=f"an address or network that may use --{name}; may be repeated",
+        )
     sources.add_argument("--list-devices", action="store_true", help="list the microphones and exit")
     sources.add_argument("--sdp", dest="rtp.sdp", metavar="FILE", help="an SDP file that names the RTP payload types")
     sources.add_argument("--rate", type=int, metavar="HZ", help="the sample rate of --stdin (default 16000)")
     sources.add_argument("--channels", type=int, metavar="N", help="the channels of --stdin, mixed (default 1)")
     parser.add_argument(
-        "--http", dest="http.listen", metavar="HOST:PORT", help="serve health, metrics, events and audio WebSockets"
+        "--http", dest="http.listen", metavar="HOST:PORT", help="serve the page, the API and the WebSockets"
     )
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="spread RTP streams over N processes")
     parser.add_argument(
@@ -53,7 +66,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_stream(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, ready: "Callable[[list[Service]], None] | None" = None) -> int:
+    """`ready` is called once every service is serving."""
     if args.list_devices:
         from streamid.terminal.devices import print_devices
 
@@ -69,5 +83,5 @@ def run(args: argparse.Namespace) -> int:
         from streamid.cli.listener import listen
 
         with suppress(BrokenPipeError):  # its events have no end, so a reader that has had enough is a normal stop
-            listen(args, signals)
+            listen(args, signals, ready)
     return 0

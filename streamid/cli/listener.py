@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,12 +15,11 @@ from streamid.errors import StreamidError
 from streamid.service import systemd
 from streamid.service.daemon import Daemon, Service
 from streamid.service.lines import Lines, LiveLines
-from streamid.service.loop import Pipeline, SharedSinks, Sink, run_loop
+from streamid.service.loop import Pipeline, Sink, run_loop
 from streamid.service.mqtt.sink import MqttSink
-from streamid.service.pipeline import SideBySide, SourcePipeline, rtp_pipeline
+from streamid.service.pipeline import SourcePipeline, rtp_pipeline
 from streamid.service.reloader import Reloader, count_voices
 from streamid.service.signals import Signals
-from streamid.service.uploads import UploadSource
 from streamid.service.webhooks import Webhooks
 from streamid.session import check_info
 from streamid.voices.loading import require_folder
@@ -27,7 +27,7 @@ from streamid.voices.loading import require_folder
 log = logging.getLogger(__name__)
 
 
-def listen(args: argparse.Namespace, signals: Signals) -> None:
+def listen(args: argparse.Namespace, signals: Signals, ready: Callable[[list[Service]], None] | None = None) -> None:
     systemd.mark_log_priorities()
     config = options.load(args)
     kind = _source_kind(args, config)
@@ -39,34 +39,32 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
         reloader = Reloader(config, read_config=partial(options.load, args), requests=lambda: signals.reloads)
     gallery = reloader.gallery
     if not wait:
-        check_info(config.stream, gallery)
+        check_info(config.stream, gallery, config.watch)
 
     with ExitStack() as stack:
-        uploads, shared = UploadSource(), SharedSinks()
-        clients = SourcePipeline(uploads, gallery, config, budgeted=True, dated=True) if _has_clients(config) else None
-        main: Pipeline
-        if clients and kind == "clients":
-            main, title = clients, "audio from the network"
-        elif args.workers > 1:
+        source: Pipeline | None = None
+        title = "audio from the network"
+        if args.workers > 1:
             from streamid.service.workers import WorkerPool
 
-            main = stack.enter_context(WorkerPool(config, args.workers, signals.stopped))
+            source = stack.enter_context(WorkerPool(config, args.workers, signals.stopped))
             title = f"{_rtp_title(config)} with {args.workers} workers"
-        else:
-            main, title = _open_source(kind, args, gallery, config, wait)
+        elif kind != "clients":
+            source, title = _open_source(kind, args, gallery, config, wait)
         signals.starting = False
-        pipeline = SideBySide(main, clients, [shared, uploads]) if clients and clients is not main else main
-        sinks: list[Sink] = [systemd.Watchdog(pipeline), shared, *([uploads] if clients is main else [])]
-        daemon = Daemon(pipeline, uploads, reloader)
-        daemon.local = [each for each in dict.fromkeys((main, clients)) if isinstance(each, SourcePipeline)]
+        daemon = Daemon(reloader, source, _has_clients(config))
+        main, pipeline = source or daemon.pipeline, daemon.pipeline
+        sinks: list[Sink] = [systemd.Watchdog(pipeline), daemon.sinks]
+        if not source:
+            sinks.append(daemon.uploads)
         stack.enter_context(daemon.running())
         for service in services:
             stack.enter_context(service.serving(daemon))
             daemon.counters.append(service.counters)
-            shared.append(service)
+            daemon.sinks.append(service)
 
-        served = "".join(f"; serving {service.address}" for service in services if service.address)
-        log.info("Listening to %s for %s%s", title, count_voices(gallery), served)
+        served = " and ".join(service.address for service in services if service.address)
+        log.info("Listening to %s for %s%s", title, count_voices(gallery), served and f"; serving {served}")
         if not gallery.names:
             log.info(
                 "No voice is enrolled in %s, so voices get labels. `streamid enroll` gives them names",
@@ -78,17 +76,20 @@ def listen(args: argparse.Namespace, signals: Signals) -> None:
             shown = main if isinstance(main, SourcePipeline) and not args.json else None
             output = stack.enter_context(open_output(shown, config, title=title, live=kind != "stdin"))
             # The dashboard reads its own pipeline's session, so it stays on that one's thread.
-            (shared if isinstance(output, Lines | LiveLines) else sinks).append(output)
+            (daemon.sinks if isinstance(output, Lines | LiveLines) else sinks).append(output)
             if isinstance(output, LiveLines):
                 daemon.counters.append(output.counters)
         stack.enter_context(reloader.watching(pipeline, services))
         systemd.notify(f"READY=1\nSTATUS=Listening to {title}")
         stack.callback(systemd.notify, "STOPPING=1")
+        if ready:
+            ready(services)
         run_loop(pipeline, sinks, signals.stopped)
 
 
 def _services(config: Config) -> list[Service]:
-    services: list[Service] = [MqttSink(config), Webhooks(config)]
+    mqtt = MqttSink(config)
+    services: list[Service] = [mqtt, Webhooks(config)]
     if config.http.listen:
         from streamid.service.http.server import HttpServer
 
@@ -96,7 +97,7 @@ def _services(config: Config) -> list[Service]:
     if config.wyoming.listen:
         from streamid.service.wyoming.proxy import WyomingProxy
 
-        services.append(WyomingProxy(config))
+        services.append(WyomingProxy(config, mqtt))
     if config.audiosocket.listen:
         from streamid.service.audiosocket import AudioSocketServer
 

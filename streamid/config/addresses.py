@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
 
@@ -30,3 +31,23 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def check_networks(allow: Iterable[str]) -> None:
+    """Raises ValueError unless each is an address, or a network such as 10.0.0.0/8."""
+    for text in allow:
+        try:
+            ipaddress.ip_network(text)
+        except ValueError as error:
+            raise ValueError(f"`allow`: {error}") from None
+
+
+def is_allowed(host: str, allow: Sequence[str]) -> bool:
+    """Whether a client at this address may connect. An empty list admits loopback alone."""
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return any(address in ipaddress.ip_network(text) for text in allow) if allow else address.is_loopback
+
+
+def show_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,16 +1,17 @@
 """How RTP is received and replayed, and the text forms of addresses and encodings."""
 
-import ipaddress
 import re
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
+from streamid.config.addresses import check_networks
 from streamid.config.section import Section
 
 Conceal = Literal["skip", "zeros", "repeat"]
 ReplayCodec = Literal["l16", "pcmu", "pcma", "g722", "opus"]
+PayloadType = Annotated[int, Meta(ge=0, le=127)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 ENCODINGS = ("PCMU", "PCMA", "L16", "G722", "G729", "opus", "telephone-event", "CN")
@@ -52,7 +53,7 @@ def parse_address(text: str) -> tuple[str, range]:
 class RtpSettings(Section):
     listen: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()  # addresses or networks; empty permits everyone
-    payload_types: dict[Annotated[int, Meta(ge=0, le=127)], str] = msgspec.field(default_factory=dict)
+    payload_types: dict[PayloadType, str] = msgspec.field(default_factory=dict)
     sdp: str | None = None
     reorder_seconds: Annotated[float, Meta(ge=0, le=1)] = 0.06
     conceal: Conceal = "skip"
@@ -61,9 +62,9 @@ class RtpSettings(Section):
     max_lag_seconds: Annotated[float, Meta(ge=0.2, le=5)] = 1.0
 
     def __post_init__(self) -> None:
+        check_networks(self.allow)
         for key, parse, values in (
             ("listen", parse_address, self.listen),
-            ("allow", ipaddress.ip_network, self.allow),
             ("payload_types", parse_encoding, self.payload_types.values()),
         ):
             for value in values:

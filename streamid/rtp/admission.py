@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.jit import inlined, kernel
-from streamid.rtp.datagrams import Bytes, Table, read16, read32, sequence_step, timestamp_step
+from streamid.rtp.datagrams import SECOND, Bytes, Table, read16, read32, sequence_step, timestamp_step
+from streamid.rtp.expectations import adopt
 from streamid.rtp.fit import inspect
 from streamid.rtp.state import CANDIDATE, FIRST_NUMBER, FREE, OPEN, REFUSED, SEEN_BITS
 from streamid.rtp.streams import claim, find, is_permitted, read_rtcp
@@ -15,6 +16,7 @@ HEADER_BYTES = 12
 MAX_DROPOUT, MAX_MISORDER = 3000, 100  # RFC 3550 appendix A.1: a longer step in sequence is a restart
 SMALL_STEP = 16  # believed without looking at the timestamp, which stands still during DTMF
 CONFIRMING_STEP, CONFIRMING_COUNT = 2, 16  # either opens a stream; packets with damaged SSRCs seldom manage one
+TRAILING = SECOND  # a stream that was ended by request is ignored until it has paused for this long
 
 
 @kernel
@@ -24,6 +26,7 @@ def admit(
     buckets: NDArray,
     formats: Table,
     networks: NDArray,
+    expected: Table,
     data: Bytes,
     datagrams: Table,
     packets: Table,
@@ -51,6 +54,11 @@ def admit(
         packet.arrival = datagram.arrival
 
         row = find(shared, streams, buckets, datagram, ssrc)
+        if row and streams[row].dismissed and streams[row].state == REFUSED:
+            if not adopt(streams[row], expected, datagram):
+                streams[row].deadline = datagram.arrival + TRAILING
+                continue
+            streams[row].state, row = FREE, 0
         if row and streams[row].state != OPEN:
             row = _consider(shared, streams[row], row, sequence, datagram.arrival)
             if row < 0:
@@ -64,8 +72,10 @@ def admit(
             streams[row].sequence = (sequence - 1) & 0xFFFF
             streams[row].lowest, streams[row].highest = FIRST_NUMBER, FIRST_NUMBER - 1
         stream = streams[row]
+        if stream.tried < shared.latest_expectation and not stream.expectation:
+            adopt(stream, expected, datagram)
         if not stream.leaving and not stream.replayed:
-            stream.deadline = datagram.arrival + shared.idle
+            stream.deadline = min(datagram.arrival + shared.idle, stream.until)
         packet.row, packet.serial = row, stream.serial
         if _number(shared, stream, packet, sequence):
             inspect(shared, stream, packet, formats, data, sequence)

@@ -24,6 +24,7 @@ DATAGRAM = np.dtype(
         ("address_high", np.int64),
         ("address_low", np.int64),
         ("ports", np.int64),  # the sender's << 16 | the receiver's
+        ("destination", np.int64),  # the receiver's address, folded; known only in captures
     ]
 )
 
@@ -97,6 +98,12 @@ def sequence_step(sequence: int, before: int) -> int:
 @inlined
 def timestamp_step(timestamp: int, before: int) -> int:
     return ((timestamp - before + 0x80000000) & 0xFFFFFFFF) - 0x80000000
+
+
+@kernel
+def fold_address(high: int, low: int) -> int:
+    """An address as one number that is not negative. It is exact for IPv4."""
+    return (high * 0x1E3779B97F4A7C15 + low) & 0x7FFFFFFFFFFFFFFF
 
 
 def split_address(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:

@@ -41,13 +41,14 @@ SAMPLES_COMPARED = 64
 def inspect(shared: Any, stream: Any, packet: Any, formats: Table, data: Bytes, sequence: int) -> None:
     """Choose the packet's format, measure its payload, and say whether it can be read."""
     payload_type, length = int(np.int64(packet.format_row)), packet.length
-    named = formats[payload_type]
+    packet.format_row = stream.aliases[payload_type] or packet.format_row
+    named = formats[packet.format_row]
     same_type = stream.distinct > 1 and payload_type == stream.payload_type
     step = sequence_step(sequence, stream.sequence) if same_type else 0
     advance = timestamp_step(packet.timestamp, stream.timestamp)
     judged = named.codec >= PCMU and not stream.replayed
     if judged:
-        if payload_type + 1 != stream.judged_type:
+        if packet.format_row + 1 != stream.judged_type:
             _start_afresh(stream, packet, formats)
         packet.format_row = _choose_format(stream, packet, formats, data, advance if step == 1 else 0)
     form = formats[packet.format_row]

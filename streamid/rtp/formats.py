@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamid.audio import TELEPHONE_RATE, TICKS_PER_SECOND, WIDE_RATE, engine_rate
 from streamid.config.rtp import ENCODINGS, Encoding, parse_encoding
 from streamid.jit import inlined
 from streamid.rtp.datagrams import Bytes, Table
+from streamid.rtp.state import PAYLOAD_TYPES
 
 UNKNOWN, EVENT, NOISE, PCMU, PCMA, L16, G722, G729, OPUS, L16_LITTLE = range(10)
 _CODECS = {
@@ -38,10 +40,12 @@ DEFAULT_TYPES = {
     118: "L16/16000",
 }
 
+KINDS = 2 * PAYLOAD_TYPES  # the payload types, then the encodings that single streams have under a type of their own
+
 # What senders really put under a type. Each of these, added to the type, gives that variant's row in the table.
-OTHER_CODING = 128  # little-endian L16, or G.711's other law
-FAST_CLOCK = 256  # L16's timestamps count bytes, or the others' run twice as fast
-OTHER_RATE = 512  # once for each step along OTHER_RATES: mono L16 at that rate
+OTHER_CODING = KINDS  # little-endian L16, or G.711's other law
+FAST_CLOCK = 2 * KINDS  # L16's timestamps count bytes, or the others' run twice as fast
+OTHER_RATE = 4 * KINDS  # once for each step along OTHER_RATES: mono L16 at that rate
 OTHER_RATES = (8000, 16000, 24000, 32000, 48000)
 
 FORMAT = np.dtype(
@@ -67,10 +71,38 @@ def format_table(types: Mapping[int, str]) -> Table:
             encoding, assumed = parse_encoding(text), payload_type not in types
             rates = OTHER_RATES if assumed and encoding.name == "l16" else ()
             for index, each in enumerate([encoding, *(Encoding("l16", rate, 1) for rate in rates)]):
-                rows = table[payload_type + OTHER_RATE * index :: 128][:4]
+                rows = table[payload_type + OTHER_RATE * index :: KINDS][:4]
                 rows[:] = (*_describe(each), assumed)
                 _vary(rows)
     return table
+
+
+class Aliases:
+    """Gives a row of the format table to each encoding that a stream's own SDP or registration names."""
+
+    def __init__(self) -> None:
+        self.types: dict[int, str] = {}  # by row, as `format_table` takes them
+        self._rows: dict[Encoding, int] = {}
+
+    def of(self, types: Mapping[int, str], named: Mapping[int, str]) -> NDArray[np.uint8]:
+        """For each payload type, its row, or 0 where it means what it does for every stream."""
+        rows = np.zeros(PAYLOAD_TYPES, np.uint8)
+        for payload_type, text in types.items():
+            try:
+                encoding = parse_encoding(text)
+            except ValueError:
+                rows[payload_type] = PAYLOAD_TYPES  # this row stays unknown
+                continue
+            # Left alone, a usual type is still checked for the mistakes that senders make under it.
+            usual = payload_type in DEFAULT_TYPES and encoding == parse_encoding(DEFAULT_TYPES[payload_type])
+            if payload_type in named or not usual:
+                rows[payload_type] = self._row(encoding, text)
+        return rows
+
+    def _row(self, encoding: Encoding, text: str) -> int:
+        if encoding not in self._rows and (row := PAYLOAD_TYPES + 1 + len(self._rows)) < KINDS:
+            self._rows[encoding], self.types[row] = row, text
+        return self._rows.get(encoding, PAYLOAD_TYPES)
 
 
 def _vary(rows: Table) -> None:

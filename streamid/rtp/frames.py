@@ -1,4 +1,4 @@
-"""Finds the UDP datagram in a captured frame, inside any tunnels. Every read is checked against the frame's end."""
+"""Finds the datagram or segment in a captured frame, inside any tunnels. Every read is checked against its end."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.jit import inlined, kernel
-from streamid.rtp.datagrams import IPV4_PREFIX, Bytes, Table, read16, read32, read64
+from streamid.rtp.datagrams import IPV4_PREFIX, Bytes, Table, fold_address, read16, read32, read64
 
 # A layer goes by its EtherType. What IP carries goes by its protocol number, which is below any of those.
-NOTHING, ANY_IP, COOKED, COOKED_2 = -1, -2, -3, -4
-IP_IN_IP, UDP, IPV6_IN_IP, GRE, MPLS_IN_IP = 4, 17, 41, 47, 137
+NOTHING, ANY_IP, COOKED, COOKED_2, REST_OF_UDP = -1, -2, -3, -4, -5
+IP_IN_IP, TCP, UDP, IPV6_IN_IP, GRE, MPLS_IN_IP = 4, 6, 17, 41, 47, 137
 IPV4, IPV6, ETHERNET, PPP, PPPOE, MPLS, MPLS_MULTICAST = 0x0800, 0x86DD, 0x6558, 0x880B, 0x8864, 0x8847, 0x8848
 VLANS, ERSPAN, ERSPAN_3 = (0x8100, 0x88A8, 0x9100), 0x88BE, 0x22EB
 VXLAN_PORTS, GENEVE_PORT, GTP_PORT = (4789, 8472), 6081, 2152  # Linux still defaults to the second for VXLAN
@@ -26,7 +26,8 @@ LINKS = {
     **dict.fromkeys((12, 14, 101, 228, 229), (ANY_IP, 0)),
 }
 MAX_LAYERS = 32
-OTHER, WHOLE, CUT_SHORT, FRAGMENT = range(4)
+# A piece may be part of a SIP message: a TCP segment, or a fragment, whose `ports` is its datagram's identification.
+OTHER, WHOLE, CUT_SHORT, FRAGMENT, PIECE = range(5)
 
 
 @kernel
@@ -37,7 +38,9 @@ def unwrap(data: Bytes, table: Table, layers: NDArray, outcomes: NDArray) -> Non
         layer, at, end = layers[i], record.start, record.start + record.length
         outcomes[i], fragmented = OTHER, False
         for _ in range(MAX_LAYERS):
-            if layer == NOTHING or at + 8 > end:  # whatever it is, a UDP header must follow
+            if layer == REST_OF_UDP:
+                outcomes[i] = _read_piece(at, end, record)
+            if layer in (NOTHING, REST_OF_UDP) or at + 8 > end:  # whatever it is, a header as long as UDP's must follow
                 break
             if layer in (ANY_IP, IPV4, IPV6, IP_IN_IP, IPV6_IN_IP):
                 layer, at, split = _read_ip(data, at, end, record)
@@ -47,6 +50,11 @@ def unwrap(data: Bytes, table: Table, layers: NDArray, outcomes: NDArray) -> Non
                 if layer == NOTHING:
                     outcomes[i] = _read_udp(data, at, end, record, fragmented)
                 at = inner
+            elif layer == TCP:
+                if at + 20 <= end:
+                    record.ports = read32(data, at)
+                    outcomes[i] = _read_piece(at + 4 * int(np.int64(data[at + 12] >> 4)), end, record)
+                break
             elif layer == GRE:
                 layer, at = _read_gre(data, at, end)
             else:
@@ -86,22 +94,33 @@ def _ether_type(data: Bytes, at: int) -> int:
 
 @inlined
 def _read_ip(data: Bytes, at: int, end: int, record: Any) -> tuple[int, int, bool]:
-    """The protocol, where it starts, and whether more fragments follow. Later fragments have no headers to read."""
+    """The protocol, where it starts, and whether more fragments follow. Later fragments have no headers to read.
+
+    Until the next layer is read, the record's start and length are those of the IP packet.
+    """
     if at + 20 <= end and data[at] >> 4 == 4:
         record.address_high, record.address_low = 0, IPV4_PREFIX | read32(data, at + 12)
-        fragment = read16(data, at + 6)
-        protocol = NOTHING if fragment & 0x1FFF else int(np.int64(data[at + 9]))
+        record.destination = fold_address(0, IPV4_PREFIX | read32(data, at + 16))
+        # A network card that cuts the segments itself may be given a length of 0.
+        record.start, record.length, record.ports = at, read16(data, at + 2) or end - at, read16(data, at + 4)
+        fragment, protocol = read16(data, at + 6), int(np.int64(data[at + 9]))
+        if fragment & 0x1FFF:
+            protocol = REST_OF_UDP if protocol == UDP else NOTHING
         return protocol, at + 4 * int(np.int64(data[at] & 15)), fragment & 0x2000 != 0
     if at + 40 <= end and data[at] >> 4 == 6:
         record.address_high, record.address_low = read64(data, at + 8), read64(data, at + 16)
+        record.destination = fold_address(read64(data, at + 24), read64(data, at + 32))
+        record.start, record.length = at, 40 + read16(data, at + 4)
         following, fragment = int(np.int64(data[at + 6])), 0
         at += 40
         while following in (0, 43, 44, 60) and at + 8 <= end:  # hop-by-hop, routing, fragment and destination
             if following == 44:
-                fragment = read16(data, at + 2)
+                fragment, record.ports = read16(data, at + 2), read32(data, at + 4)
             following = int(np.int64(data[at]))
             at += 8 + 8 * int(np.int64(data[at + 1]))
-        return NOTHING if fragment >> 3 else following, at, fragment & 1 != 0
+        if fragment >> 3:
+            following = REST_OF_UDP if following == UDP else NOTHING
+        return following, at, fragment & 1 != 0
     return NOTHING, at, False
 
 
@@ -140,9 +159,18 @@ def _read_udp_tunnel(data: Bytes, at: int, end: int) -> tuple[int, int]:
 def _read_udp(data: Bytes, at: int, end: int, record: Any, fragmented: bool) -> int:
     if read16(data, at + 4) < 8:
         return OTHER
+    if fragmented and at + 8 < end and data[at + 8] >> 6 != 2:
+        return _read_piece(at + 8, end, record)
     record.ports, record.start, record.length = read32(data, at), at + 8, read16(data, at + 4) - 8
     if record.start + record.length <= end:
         return WHOLE
     if record.start < end and data[record.start] >> 6 != 2:  # not RTP, so nothing is missed
         return OTHER
     return FRAGMENT if fragmented else CUT_SHORT
+
+
+@inlined
+def _read_piece(at: int, end: int, record: Any) -> int:
+    """The IP packet's length leaves out what Ethernet adds."""
+    record.start, record.length = at, min(end, record.start + record.length) - at
+    return PIECE if record.length > 0 else OTHER

@@ -10,16 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.audio import TELEPHONE_RATE, AudioBatch, Block, PacketCounts, SlotPool
+from streamid.config.engine import NO_INFO, StreamInfo
 from streamid.config.rtp import RtpSettings
-from streamid.rtp.admission import admit
+from streamid.rtp.admission import TRAILING, admit
 from streamid.rtp.batches import join_batches
 from streamid.rtp.concealment import Concealer
-from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, concatenate, split_address
-from streamid.rtp.formats import format_table
+from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, Table, concatenate, split_address
+from streamid.rtp.expectations import Expectation, Expectations, Match
+from streamid.rtp.formats import Aliases, format_table
 from streamid.rtp.pcm import decode_pcm
 from streamid.rtp.playout import release
 from streamid.rtp.reports import Reporter, label
-from streamid.rtp.state import COUNTERS, ENDED, FIRST_NUMBER, FREE, HOLD, NEVER, OPEN, PACKET, PLAY, SHARED, STREAM
+from streamid.rtp.state import (
+    COUNTERS,
+    ENDED,
+    FIRST_NUMBER,
+    FREE,
+    HOLD,
+    NEVER,
+    OPEN,
+    PACKET,
+    PLAY,
+    REFUSED,
+    SHARED,
+    STREAM,
+)
 from streamid.rtp.streams import BUCKETS, claim, is_permitted
 
 if TYPE_CHECKING:
@@ -43,6 +58,7 @@ class Receiver:
         self._buckets = np.zeros(BUCKETS, np.int32)
         self._held = Datagrams(np.zeros(0, np.uint8), np.zeros(0, PACKET))
         self._formats = format_table({})
+        self._expectations, self._aliases = Expectations(), Aliases()
         self._rows: dict[int, int] = {}  # by slot
         self._opened: dict[int, str] = {}
         self._lengths: dict[int, tuple[int, int]] = {}  # by row, the packets and ticks of a replayed stream, once sent
@@ -54,10 +70,8 @@ class Receiver:
 
     def configure(self, settings: RtpSettings, types: Mapping[int, str]) -> None:
         """Open streams go on, unless their sender is no longer permitted."""
-        self._conceal = settings.conceal
-        formats, held = format_table(types), self._held.table
-        held["readable"] &= (formats == self._formats)[held["format_row"]]  # they were measured as the old format
-        self._formats = formats
+        self._conceal, self._types = settings.conceal, types
+        self._set_formats()
         self._networks = _network_table(settings.allow)
         self._shared["reorder"] = round(settings.reorder_seconds * SECOND)
         self._shared["idle"] = round(settings.idle_seconds * SECOND)
@@ -69,13 +83,44 @@ class Receiver:
             if not is_permitted(self._networks, stream["address_high"], stream["address_low"]):
                 stream["state"] = ENDED if stream["state"] >= OPEN else FREE
 
+    def announce(self, expectation: Expectation, since: int, amend: bool = False) -> None:
+        """It replaces any other with its match, whose streams end, unless it only `amend`s their payload types."""
+        known = len(self._aliases.types)
+        aliases = self._aliases.of(expectation.types, self._types)
+        if len(self._aliases.types) > known:
+            self._set_formats()
+        if amend and (number := self._expectations.amend(expectation.match, aliases)):
+            self._streams["aliases"][self._rows_of(number)] = aliases
+            return
+        self.withdraw(expectation.match, since)
+        self._expectations.add(expectation, aliases, since)
+        self._shared["latest_expectation"] = self._expectations.latest
+
+    def withdraw(self, match: Match, until: int) -> None:
+        """Its streams end then, and whatever they go on to send makes new ones."""
+        rows = self._rows_of(self._expectations.retire(match, until))
+        self._streams["until"][rows] = until
+        self._streams["deadline"][rows] = self._streams["deadline"][rows].clip(max=until)
+
+    def forget(self, match: Match, now: int, end_streams: bool) -> None:
+        """No more streams fit it. Those that have may end with the next batch, as `dismiss` ends one."""
+        rows = self._rows_of(self._expectations.retire(match, now))
+        if end_streams:
+            self._dismiss(rows)
+
+    def dismiss(self, slot: int) -> None:
+        """End a stream with the next batch, and ignore the packets that trail it."""
+        self._dismiss(self._rows[slot])
+
     def receive(self, datagrams: Datagrams, now: int) -> AudioBatch:
         """Take everything that has arrived up to `now`, and give the audio that is ready."""
         data, packets = self._admit(datagrams)
         if not (len(packets) or len(datagrams.table) or self._rows):
             return AudioBatch()
         streams = self._streams[: self._shared["rows_used"]]
-        streams["state"][(streams["state"] == OPEN) & (streams["deadline"] < now)] = ENDED
+        streams["state"][(streams["state"] == OPEN) & ((streams["deadline"] < now) | (streams["dismissed"] != 0))] = (
+            ENDED
+        )
         streams["state"][list(self._lengths)] = ENDED
         for row in np.flatnonzero((streams["state"] >= OPEN) & (streams["slot"] < 0)).tolist():
             self._open(row, self._prefix + label(streams[row]))
@@ -88,7 +133,10 @@ class Receiver:
         self._reporter.check(self._shared, self._streams, self._formats)
 
         batch.opened, self._opened = self._opened, {}
-        batch.closed = dict(map(self._close, ended))
+        if self._expectations.latest:
+            batch.described = self._describe(streams)
+            self._expectations.prune(now)
+        batch.closed = dict(self._close(row, now) for row in ended)
         if self._conceal != "skip":
             batch = self._concealer.fill(batch, missing_ticks, self._conceal == "repeat")
         return self._slots.recycle(batch) if self._owns_slots else batch
@@ -124,10 +172,30 @@ class Receiver:
         totals = {name: int(self._shared[name]) for name in COUNTERS}
         return {**totals, "packets_lost": self._lost, "streams_opened": self._streams_opened}
 
+    def _dismiss(self, rows: NDArray[np.intp] | int) -> None:
+        self._streams["dismissed"][rows], self._streams["tried"][rows] = True, self._expectations.latest
+
+    def _set_formats(self) -> None:
+        formats, held = format_table({**self._types, **self._aliases.types}), self._held.table
+        held["readable"] &= (formats == self._formats)[held["format_row"]]  # they were measured as the old format
+        self._formats = formats
+
+    def _rows_of(self, expectation: int) -> NDArray[np.intp]:
+        streams = self._streams[: self._shared["rows_used"] if expectation else 0]
+        return np.flatnonzero((streams["expectation"] == expectation) & (streams["state"] != FREE))
+
+    def _describe(self, streams: Table) -> dict[int, StreamInfo]:
+        """Of the open streams that have found their expectation since the last batch."""
+        rows = np.flatnonzero((streams["expectation"] != streams["described"]) & (streams["state"] >= OPEN))
+        streams["described"][rows] = numbers = streams["expectation"][rows]
+        infos = map(self._expectations.infos.get, numbers.tolist())
+        return {slot: info for slot, info in zip(streams["slot"][rows].tolist(), infos, strict=True) if info}
+
     def _admit(self, datagrams: Datagrams) -> Datagrams:
         """The new packets, then those held over from earlier batches."""
         packets = np.empty(len(datagrams.table), PACKET)
-        count = admit(self._state, self._streams, self._buckets, self._formats, self._networks, *datagrams, packets)
+        tables = self._streams, self._buckets, self._formats, self._networks, self._expectations.table
+        count = admit(self._state, *tables, *datagrams, packets)
         if not len(self._held.table):
             return Datagrams(datagrams.data, packets[:count])
         self._held.table["start"] += len(datagrams.data)
@@ -177,9 +245,11 @@ class Receiver:
         self._streams_opened += 1
         return slot
 
-    def _close(self, row: int) -> tuple[int, PacketCounts]:
+    def _close(self, row: int, now: int) -> tuple[int, PacketCounts]:
         slot, counts = int(self._streams[row]["slot"]), self._counts(row)
-        self._streams[row]["state"] = FREE
+        stream = self._streams[row]
+        stream["state"] = REFUSED if stream["dismissed"] else FREE
+        stream["deadline"] = now + TRAILING
         self._shared["open"] -= 1
         self._lost_in_closed += counts.lost
         del self._rows[slot]
@@ -203,4 +273,5 @@ def warm_up() -> None:
     """Compile or load every kernel, so that no packet waits for it."""
     receiver = Receiver(RtpSettings(conceal="repeat"), {})
     receiver.expect("", ssrc=0, clock=TELEPHONE_RATE)
+    receiver.announce(Expectation(Match(source="::1"), NO_INFO, {}), 0)
     receiver.finish()

@@ -10,6 +10,7 @@ FINDINGS = UNNAMED, ENCRYPTED, MISFIT, OFF_PACE, CORRECTED = range(5)  # about a
 FIRST_NUMBER = 1 << 20  # sequence numbers are widened once, into numbers that start here and never wrap
 SEEN_BITS = 1024  # how far back a duplicate can be told from a late packet
 NEVER = 1 << 62
+PAYLOAD_TYPES = 128
 
 
 def _integers(*names: str) -> list[tuple[str, type]]:
@@ -25,6 +26,10 @@ STREAM = np.dtype(
         *_integers("began", "deadline"),  # it ends at the deadline unless more arrives
         *_integers("leaving"),  # it has said BYE
         *_integers("replayed"),  # opened by its sender, whose timestamps are true
+        *_integers("expectation", "tried"),  # the number of the one that it fits, and of the last one tried
+        *_integers("described"),  # the expectation that the receiver's caller has been told of
+        *_integers("until"),  # when its call ended
+        *_integers("dismissed"),  # it was ended by request, so what trails it opens no other stream
         # Admission, in order of arrival.
         *_integers("lowest", "highest", "sequence", "timestamp", "payload_type", "length", "first_byte"),
         ("ticks", np.float64),  # this and the five before it describe the highest packet
@@ -44,6 +49,7 @@ STREAM = np.dtype(
         ("played_ticks", np.float64),
         ("position", np.float64),  # ticks; fractional at 44.1 kHz
         ("debt", np.float64),  # ticks of gap that its timestamps have claimed beyond the time that really passed
+        ("aliases", np.uint8, (PAYLOAD_TYPES,)),  # its expectation's
     ]
 )
 
@@ -80,10 +86,14 @@ COUNTERS = (
 SHARED = np.dtype(
     [
         *_integers("reorder", "idle", "max_streams", "hash_key"),
-        *_integers("open", "hand", "rows_used"),
+        *_integers("open", "hand", "rows_used", "latest_expectation"),
         *_integers(*COUNTERS),
         # Examples for the reports, each given once.
         *_integers("forbidden_high", "forbidden_low"),
-        ("findings", np.int64, (len(FINDINGS), 128, 4)),  # the stream's row, the format's, a length and a value
+        (
+            "findings",
+            np.int64,
+            (len(FINDINGS), PAYLOAD_TYPES, 4),
+        ),  # the stream's row, the format's, a length and a value
     ]
 )

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from streamid.jit import inlined, kernel
 from streamid.rtp.datagrams import SECOND, Bytes, Table, read16, read32
-from streamid.rtp.state import CANDIDATE, ENDED, FREE, OPEN
+from streamid.rtp.state import CANDIDATE, ENDED, FREE, NEVER, OPEN
 
 BUCKETS = 1 << 14
 BYE = 203
@@ -55,7 +55,7 @@ def claim(shared: Any, streams: Table, buckets: NDArray, sender: Any, ssrc: int)
     serial = stream.serial + 1
     streams[row] = streams[0]  # row 0 stays blank
     stream.serial = serial
-    stream.state = CANDIDATE
+    stream.state, stream.until = CANDIDATE, NEVER
     stream.slot = stream.stray_sequence = -1
     stream.address_high, stream.address_low = sender.address_high, sender.address_low
     stream.ports, stream.ssrc, stream.began = sender.ports, ssrc, sender.arrival

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from streamid.config import Config
-from streamid.service.loop import Events, Pipeline
-from streamid.service.pipeline import SourcePipeline
+from streamid.events import Event
+from streamid.service.loop import Events, Order, Pipeline, SharedSinks
+from streamid.service.pipeline import SideBySide, SourcePipeline
 from streamid.service.reloader import Reloader
 from streamid.service.uploads import UploadSource
 
@@ -17,11 +18,21 @@ Result = TypeVar("Result")
 
 
 class Daemon:
-    def __init__(self, pipeline: Pipeline, uploads: UploadSource, reloader: Reloader) -> None:
-        self.pipeline, self.uploads, self.reloader = pipeline, uploads, reloader
-        self.local: list[SourcePipeline] = []  # the parts of `pipeline` that run in this process
-        self.counters: list[Counters] = [reloader.counters]
+    def __init__(self, reloader: Reloader, source: Pipeline | None, has_clients: bool) -> None:
+        """It scores what `source` hears, or what clients send, or both."""
+        self.reloader = reloader
         self.loop = asyncio.new_event_loop()
+        self.uploads = UploadSource(self.loop.call_soon_threadsafe)
+        self.sinks = SharedSinks()  # they get the events of every pipeline
+        self.counters: list[Counters] = [reloader.counters]
+        self.local = [source] if isinstance(source, SourcePipeline) else []  # the pipelines that run in this process
+        self.pipeline: Pipeline
+        if source and not has_clients:
+            self.pipeline = source
+            return
+        clients = SourcePipeline(self.uploads, reloader.gallery, reloader.config, budgeted=True, dated=True)
+        self.local.append(clients)
+        self.pipeline = SideBySide(source, clients, [self.sinks, self.uploads]) if source else clients
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -35,6 +46,16 @@ class Daemon:
         """From any thread but the loop's."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 
+    def submit(self, order: Order) -> "asyncio.Future[list[Any]]":
+        """On the loop. Have every pipeline, in every process, carry out an order, and gather what they return."""
+        return asyncio.gather(*map(asyncio.wrap_future, self.pipeline.submit(order)))
+
+    def publish(self, events: Iterable[Event]) -> None:
+        """Send events that no pipeline made to every output. From any thread."""
+        events = Events(events)
+        self.sinks.publish(events)
+        self.uploads.publish(events)
+
 
 class Service:
     """A way in or out. It is made before the voices load, so that bad settings are refused at once."""
@@ -46,7 +67,7 @@ class Service:
         yield
 
     def publish(self, events: Events) -> None:
-        """Called on an engine's thread, one at a time, before a stream's own client is answered. Must not block."""
+        """Called on any thread, one at a time, before a stream's own client is answered. Must not block."""
 
     def prepare(self, config: Config) -> Callable[[], None]:
         """Raise if `config` will not do. Otherwise return what puts it into effect."""

@@ -5,15 +5,28 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from streamid.config import Config
-from streamid.events import Event, to_json_lines
+from streamid.events import End, Event, to_json_lines
 
 if TYPE_CHECKING:
     from streamid.engine.gallery import Gallery
+    from streamid.service.pipeline import SourcePipeline
+
+# Runs on a pipeline's own thread, between batches, perhaps in another process: it and its result must pickle.
+# One that takes longer returns a future, and its result is that future's.
+Order = Callable[["SourcePipeline"], Any]
+
+
+def promise() -> Future[Any]:
+    """A future that cannot be cancelled, so that setting it never fails."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
 
 
 class Events(list[Event]):
@@ -22,6 +35,11 @@ class Events(list[Event]):
     @cached_property
     def lines(self) -> bytes:
         return to_json_lines(self)
+
+    def insert_before_end(self, event: Event) -> None:
+        """Or last, if its stream goes on. Only before `lines` is used."""
+        ends = (at for at in reversed(range(len(self))) if type(self[at]) is End and self[at].stream == event.stream)
+        self.insert(next(ends, len(self)), event)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -63,6 +81,9 @@ class Pipeline(Protocol):
 
     def replace(self, gallery: "Gallery", config: Config) -> None:
         """Called from another thread. Returns once the change is made, or raises and changes nothing."""
+
+    def submit(self, order: Order) -> list[Future[Any]]:
+        """Called from another thread. Each part of the pipeline carries out its orders in turn, and has a future."""
 
 
 class Sink(Protocol):

@@ -5,12 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 from streamid.audio import AudioBatch
 from streamid.config import Config
 from streamid.engine.gallery import Gallery
 from streamid.errors import StreamidError
-from streamid.service.loop import Events, Pipeline, Sink, Status, run_loop
+from streamid.events import End, Failure
+from streamid.service.loop import Events, Order, Pipeline, Sink, Status, promise, run_loop
+from streamid.service.recorders import Recorders
 from streamid.session import Session
 from streamid.sources import Source
 
@@ -36,38 +39,54 @@ class SourcePipeline:
         self.status = self._take_status()
         self._reconfigure = reconfigure
         self.taps: list[Tap] = []
-        self._changes: queue.SimpleQueue[tuple[Gallery, Config, Future[None]]] = queue.SimpleQueue()
+        self.recorders = Recorders(self.session)
+        self._orders: queue.SimpleQueue[tuple[Order, Future[Any]]] = queue.SimpleQueue()
 
     @property
     def finished(self) -> bool:
         return self.source.finished
 
     def step(self) -> Events:
-        while not self._changes.empty():
-            self._change(*self._changes.get())
+        for _ in range(self._orders.qsize()):
+            self._carry_out(*self._orders.get())
         return self._process(self.source.read())
 
     def finish(self) -> Events:
+        for slot in self.recorders:
+            self.recorders.cancel(slot, "streamid is stopping")
         return self._process(self.source.close())
 
     def replace(self, gallery: Gallery, config: Config) -> None:
-        done: Future[None] = Future()
-        self._changes.put((gallery, config, done))
-        done.result()
+        self.submit(lambda _: self._change(gallery, config))[0].result()
 
-    def _change(self, gallery: Gallery, config: Config, done: Future[None]) -> None:
+    def submit(self, order: Order) -> list[Future[Any]]:
+        self._orders.put((order, done := promise()))
+        return [done]
+
+    def _carry_out(self, order: Order, done: Future[Any]) -> None:
         try:
-            if self._reconfigure:
-                self._reconfigure(config)
-            self.session.replace(gallery, config)
+            result = order(self)
         except (StreamidError, OSError) as error:
             done.set_exception(error)
+            return
+        if isinstance(result, Future):
+            result.add_done_callback(lambda later: done.set_result(later.result()))
         else:
-            self.status = self._take_status()
-            done.set_result(None)
+            done.set_result(result)
+
+    def _change(self, gallery: Gallery, config: Config) -> None:
+        if self._reconfigure:
+            self._reconfigure(config)
+        self.session.replace(gallery, config)
+        self.status = self._take_status()
 
     def _process(self, batch: AudioBatch) -> Events:
+        names = self.session.streams | batch.opened if batch.problems else {}
         events = Events(self.session.process(batch))
+        if self.recorders:
+            self.recorders.hear(batch, events)
+        if batch.problems:
+            events = _explained(events, {names[slot]: problem for slot, problem in batch.problems.items()})
         if batch.closed or time.monotonic() - self.status.taken_at >= STATUS_SECONDS:
             self.status = self._take_status()
         for tap in self.taps:
@@ -78,6 +97,16 @@ class SourcePipeline:
         stats = self.source.stats()
         counters = stats.counters | self.session.counters()
         return Status(time.monotonic(), len(self.session.gallery), stats.lag_seconds, counters)
+
+
+def _explained(events: Events, problems: dict[str, str]) -> Events:
+    """With an `error` before the `end` of each stream that was cut off."""
+    explained = Events()
+    for event in events:
+        if type(event) is End and event.stream in problems:
+            explained.append(Failure(event.stream, problems[event.stream], event.at, event.tags))
+        explained.append(event)
+    return explained
 
 
 def rtp_pipeline(gallery: Gallery, config: Config, worker: int = 0, workers: int = 1) -> SourcePipeline:
@@ -124,3 +153,6 @@ class SideBySide:
     def replace(self, gallery: Gallery, config: Config) -> None:
         self._main.replace(gallery, config)
         self._side.replace(gallery, config)
+
+    def submit(self, order: Order) -> list[Future[Any]]:
+        return self._main.submit(order) + self._side.submit(order)

@@ -1,15 +1,16 @@
 """Audio from every connected client, as one source, so that one session scores it in batches."""
 
+import itertools
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 
 from streamid.audio import AudioBatch, Block, PacketCounts, SlotPool
 from streamid.config.engine import StreamInfo
+from streamid.errors import AudioError
 from streamid.events import End, Event
-from streamid.service.loop import Events
 from streamid.sources import SourceStats
 from streamid.sources.bytestream import ByteStream
 
@@ -21,42 +22,60 @@ IDLE_SECONDS = 0.1
 
 @dataclass(eq=False)
 class Upload:
-    """One client's stream. The callbacks run on the engine's thread."""
+    """One client's audio. Its channels are mixed into one stream, unless `legs` names a stream for each."""
 
     name: str
-    rate: int
+    rate: InitVar[int]
     info: StreamInfo
     on_room: Callable[[], object]
-    on_events: Callable[[list[Event]], object]  # the last of all is an `End`
+    on_events: Callable[[list[Event]], object]  # of one stream at a time, whose last is an `End`
+    _: KW_ONLY
+    channels: InitVar[int] = 1
+    encoding: InitVar[str] = "PCM_16"
+    raw: InitVar[bool] = False  # it cannot be a WAV, nor any other kind of file
+    legs: dict[str, StreamInfo] = field(default_factory=dict)
     audio: ByteStream = field(init=False)
-    waiting_since: float = 0.0
     held: bool = False  # the client is not being read until there is room
     ended: bool = False
-    slot: int | None = None
+    problem: str | None = None
+    slots: list[int] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.audio = ByteStream(self.rate)
+    def __post_init__(self, rate: int, channels: int, encoding: str, raw: bool) -> None:
+        self.audio = ByteStream(rate, channels, encoding, raw)
+        self.legs = self.legs or {self.name: self.info}
 
 
 class UploadSource:
-    """`open`, `add` and `end` belong to the server's thread, and the rest to the engine's."""
+    """`name`, `open`, `add` and `end` belong to the network thread, and the rest to the engine's."""
 
     finished = False
 
-    def __init__(self) -> None:
+    def __init__(self, post: Callable[..., object] = lambda function, *arguments: function(*arguments)) -> None:
+        """`post` has a function called on the network thread, as the uploads' callbacks are."""
+        self._post = post
         self._lock = threading.RLock()
         self._arrived = threading.Event()
         self._urgent = threading.Event()
-        self._uploads: dict[str, Upload] = {}  # until its `end` has been answered
-        self._changed: dict[Upload, None] = {}  # an ordered set
+        self._uploads: dict[str, Upload] = {}  # by stream, until its `end` has been answered
+        self._changed: dict[Upload, float] = {}  # since when each has waited to be read
+        self._serials = itertools.count(1)
         self._slots = SlotPool()
+        self._share_seconds = SHARE_SECONDS[1]
         self._read_at = 0.0
         self._lag_seconds = 0.0
         self._received_bytes = 0
 
+    def __len__(self) -> int:
+        return len(self._uploads)
+
+    def name(self, stem: str) -> str:
+        """A stream's name that no other has had."""
+        return f"{stem}#{next(self._serials)}"
+
     def open(self, upload: Upload) -> None:
         with self._lock:
-            self._uploads[upload.name] = upload
+            self._uploads |= dict.fromkeys(upload.legs, upload)
+            self._share_out()
             self._touch(upload)
 
     def add(self, upload: Upload, data: bytes, last: bool = False) -> bool:
@@ -67,20 +86,34 @@ class UploadSource:
         with self._lock:
             if upload.ended:
                 return True
-            upload.audio.add(data, last)
+            audio = upload.audio
+            audio.add(data, last)
+            if (channels := audio.format.channels) != len(upload.legs) > 1:
+                audio.pending.clear()
+                raise AudioError(f"the WAV does not have {len(upload.legs)} channels, but {channels}")
             self._received_bytes += len(data)
-            self._touch(upload)
-            upload.held = upload.audio.seconds >= self._share_seconds()
-            if upload.held:
-                self._urgent.set()
-            return not upload.held
+            if upload not in self._changed:
+                self._touch(upload)
+            if len(audio.pending) < self._share_seconds * audio.bytes_per_second or not audio.settled:
+                return True
+            upload.held = True
+            self._urgent.set()
+            return False
 
-    def end(self, upload: Upload) -> None:
+    def end(self, upload: Upload, problem: str | None = None) -> None:
+        """What has been added is still scored. A `problem` becomes an `error` event, just before the `end`."""
         with self._lock:
             if not upload.ended:
-                upload.ended = True
+                upload.ended, upload.problem = True, problem
                 self._touch(upload)
                 self._urgent.set()
+
+    def end_stream(self, slot: int) -> None:
+        """The other legs of its upload end with it."""
+        with self._lock:
+            for upload in self._uploads.values():
+                if slot in upload.slots:
+                    self.end(upload)
 
     def read(self) -> AudioBatch:
         self._urgent.wait(self._read_at + GATHER_SECONDS - time.monotonic())
@@ -99,26 +132,28 @@ class UploadSource:
     def packets(self, slot: int) -> PacketCounts | None:
         return None
 
-    def publish(self, events: Events) -> None:
+    def publish(self, events: list[Event]) -> None:
         """Return each stream's events to its client."""
         by_stream: defaultdict[str, list[Event]] = defaultdict(list)
         for event in events:
             by_stream[event.stream].append(event)
-        for name, own in by_stream.items():
-            last = isinstance(own[-1], End)
-            with self._lock:
-                upload = self._uploads.pop(name) if last else self._uploads[name]
-            upload.on_events(own)
+        with self._lock:
+            answers = [(upload, own) for name, own in by_stream.items() if (upload := self._uploads.get(name))]
+            for _, own in answers:
+                if type(own[-1]) is End:
+                    del self._uploads[own[-1].stream]
+                    self._share_out()
+        if answers:
+            self._post(_answer, answers)
 
     def _touch(self, upload: Upload) -> None:
-        if upload not in self._changed:
-            upload.waiting_since = time.monotonic()
-            self._changed[upload] = None
+        if not self._changed:
             self._arrived.set()
+        self._changed.setdefault(upload, time.monotonic())
 
-    def _share_seconds(self) -> float:
+    def _share_out(self) -> None:
         least, most = SHARE_SECONDS
-        return min(max(BATCH_SECONDS / len(self._uploads), least), most)
+        self._share_seconds = min(max(BATCH_SECONDS / (len(self._uploads) or 1), least), most)
 
     def _take(self, everything: bool) -> AudioBatch:
         with self._lock:
@@ -126,31 +161,37 @@ class UploadSource:
             self._urgent.clear()
             changed, self._changed = self._changed, {}
             self._read_at = time.monotonic()
-            self._lag_seconds = max((self._read_at - upload.waiting_since for upload in changed), default=0.0)
+            self._lag_seconds = self._read_at - next(iter(changed.values()), self._read_at)
             pieces = [(upload, *self._cut(upload, everything)) for upload in changed]
         blocks: list[Block] = []
         opened: dict[int, str] = {}
         described: dict[int, StreamInfo] = {}
         closed: dict[int, PacketCounts | None] = {}
+        problems: dict[int, str] = {}
         for upload, data, last in pieces:
-            if upload.slot is None:
-                upload.slot = self._slots.take()
-                opened[upload.slot], described[upload.slot] = upload.name, upload.info
-            blocks.append(upload.audio.block(upload.slot, data, last))
+            for name, info in () if upload.slots else upload.legs.items():
+                upload.slots.append(slot := self._slots.take())
+                opened[slot], described[slot] = name, info
+            blocks += upload.audio.blocks(upload.slots, data, last)
             if last:
-                closed[upload.slot] = None
+                closed |= dict.fromkeys(upload.slots)
+                problems |= dict.fromkeys(upload.slots, upload.problem) if upload.problem else {}
         batch = AudioBatch.of(blocks, opened, closed)
-        batch.described = described
+        batch.described, batch.problems = described, problems
         return self._slots.recycle(batch)
 
     def _cut(self, upload: Upload, everything: bool) -> tuple[bytearray, bool]:
         """This batch's samples, and whether they are the last."""
-        share = self._share_seconds()
-        data = upload.audio.cut(None if everything else share)
+        data = upload.audio.cut(None if everything else self._share_seconds)
         if remaining := upload.audio.seconds:
             self._touch(upload)
             self._urgent.set()
-        if upload.held and remaining < share:
+        if upload.held and remaining < self._share_seconds:
             upload.held = False
-            upload.on_room()
+            self._post(upload.on_room)
         return data, upload.ended and not remaining
+
+
+def _answer(answers: list[tuple[Upload, list[Event]]]) -> None:
+    for upload, events in answers:
+        upload.on_events(events)

@@ -1,13 +1,17 @@
 """Spreads RTP streams over processes that share the ports, and gathers their events into one pipeline."""
 
 import contextlib
+import itertools
 import logging
+import queue
 import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from multiprocessing.connection import Connection, wait
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -18,7 +22,7 @@ from streamid.events import End, Event, Failure, Start
 from streamid.processes import Child
 from streamid.service import systemd
 from streamid.service.follower import GalleryFollower
-from streamid.service.loop import Events, Status, run_loop
+from streamid.service.loop import Events, Order, Status, promise, run_loop
 from streamid.service.pipeline import SourcePipeline, rtp_pipeline
 from streamid.service.signals import Signals
 
@@ -28,15 +32,40 @@ FINISH_SECONDS = 10.0  # then a worker that has not ended its streams is killed
 _decoder = msgspec.json.Decoder(Event)
 
 
+class _Outcome(NamedTuple):
+    number: int
+    result: Any
+    error: BaseException | None
+
+
 class _Worker:
-    """The parent's end. Events and status come over `reports`; `control` takes a config, or None for "stop"."""
+    """The parent's end. Events, status and the outcomes of `orders` come over `reports`.
+
+    `control` takes a config, or None for "stop". It is apart from `orders`, which must not wait for voices to load.
+    """
 
     def __init__(self, config: Config, index: int, count: int) -> None:
-        self.process = Child(_work, config, index, count, pipes=2)
-        self.reports, self.control = self.process.pipes
+        self.process = Child(_work, config, index, count, pipes=3)
+        self.reports, self.control, self._orders = self.process.pipes
         self.status = Status(time.monotonic())
         self.streams: set[str] = set()
         self.gone = False
+        self._numbers = itertools.count()
+        self._awaited: dict[int, Future[Any]] = {}
+        self._unsent: queue.SimpleQueue[tuple[int, Order]] = queue.SimpleQueue()
+        threading.Thread(target=self._send_orders, name="orders", daemon=True).start()
+
+    def submit(self, order: Order) -> Future[Any]:
+        number, done = next(self._numbers), promise()
+        self._awaited[number] = done
+        self._unsent.put((number, order))
+        return done
+
+    def _send_orders(self) -> None:
+        """On a thread of its own, since a full pipe would hold up every client."""
+        with contextlib.suppress(OSError):  # its death shows on `reports`
+            while True:
+                self._orders.send(self._unsent.get())
 
     def await_outcome(self) -> None:
         try:
@@ -48,10 +77,13 @@ class _Worker:
 
     def receive(self) -> Events:
         try:
-            lines, self.status = self.reports.recv()
+            lines, self.status, outcomes = self.reports.recv()
         except (EOFError, OSError):
             self.gone = True
             return Events(Failure(stream, "its worker process died") for stream in sorted(self.streams))
+        for number, result, error in outcomes:
+            done = self._awaited.pop(number)
+            done.set_exception(error) if error else done.set_result(result)
         events = Events(_decoder.decode_lines(lines))
         events.lines = lines
         for event in [event for event in events if type(event) in (Start, End)]:
@@ -131,6 +163,9 @@ class WorkerPool:
         if problems:
             raise problems[0]
 
+    def submit(self, order: Order) -> list[Future[Any]]:
+        return [worker.submit(order) for worker in self._workers]
+
     def _send(self, message: Config | None) -> None:
         with self._sending:
             for worker in self._workers:
@@ -143,14 +178,19 @@ class _Reporter:
         self._pipeline = pipeline
         self._reports = reports
         self._sent: Status | None = None
+        self._outcomes: queue.SimpleQueue[_Outcome] = queue.SimpleQueue()
+
+    def note(self, number: int, done: Future[Any]) -> None:
+        self._outcomes.put(_Outcome(number, None if done.exception() else done.result(), done.exception()))
 
     def publish(self, events: Events) -> None:
-        if events or self._sent is not self._pipeline.status:
+        outcomes = [self._outcomes.get() for _ in range(self._outcomes.qsize())]
+        if events or outcomes or self._sent is not self._pipeline.status:
             self._sent = self._pipeline.status
-            self._reports.send((events.lines, self._sent))
+            self._reports.send((events.lines, self._sent, outcomes))
 
 
-def _work(reports: Connection, control: Connection, config: Config, index: int, count: int) -> None:
+def _work(reports: Connection, control: Connection, orders: Connection, config: Config, index: int, count: int) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the parent passes reloads on
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamid").setLevel(logging.INFO)
@@ -168,7 +208,16 @@ def _work(reports: Connection, control: Connection, config: Config, index: int, 
         control.send(None)
         obeying = threading.Thread(target=_obey, args=(pipeline, follower, control), name="control", daemon=True)
         obeying.start()
-        run_loop(pipeline, [_Reporter(pipeline, reports)], lambda: signals.stopped() or not obeying.is_alive())
+        reporter = _Reporter(pipeline, reports)
+        threading.Thread(target=_take_orders, args=(pipeline, reporter, orders), name="orders", daemon=True).start()
+        run_loop(pipeline, [reporter], lambda: signals.stopped() or not obeying.is_alive())
+
+
+def _take_orders(pipeline: SourcePipeline, reporter: _Reporter, orders: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            number, order = orders.recv()
+            pipeline.submit(order)[0].add_done_callback(partial(reporter.note, number))
 
 
 def _obey(pipeline: SourcePipeline, follower: GalleryFollower, control: Connection) -> None:

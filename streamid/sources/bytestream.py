@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import soundfile
 
 from streamid.audio import Block, BlockMaker, Mixer, Samples, engine_rate, from_pcm16
 from streamid.errors import AudioError
+from streamid.rtp.pcm import G711_LEVELS
 from streamid.sources.probe import HEAD_BYTES, probe
 
 MAX_HEADER_BYTES = 1 << 24  # tags can hold a picture
@@ -18,6 +20,7 @@ REMEDY = "convert it with `ffmpeg -i INPUT -f s16le -ac 1 -ar 16000 -`, or give 
 _SAMPLE_BYTES = {"PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _WAV = re.compile(rb"(RIFF|RF64)....WAVE", re.DOTALL)
 _SIGNATURE_BYTES = 12
+_LAWS = dict(zip(("ULAW", "ALAW"), G711_LEVELS, strict=True))
 
 
 class _Format(NamedTuple):
@@ -34,6 +37,8 @@ class _Format(NamedTuple):
         """As [time, channel]."""
         if self.encoding == "PCM_16":
             samples = from_pcm16(data)
+        elif self.encoding in _LAWS:
+            samples = _LAWS[self.encoding].take(np.frombuffer(data, np.uint8))
         else:
             layout = {"format": "RAW", "subtype": self.encoding, "endian": "LITTLE", "channels": 1}
             samples = np.nan_to_num(
@@ -67,63 +72,77 @@ def _wav_format(header: bytearray) -> _Format:
 
 
 class ByteStream:
-    """16-bit little-endian PCM. A WAV header in front overrides `rate`, `channels` and the encoding."""
+    """Little-endian PCM or G.711. Unless it is `raw`, a WAV header in front overrides the format given here."""
 
-    def __init__(self, rate: int, channels: int = 1) -> None:
+    def __init__(self, rate: int, channels: int = 1, encoding: str = "PCM_16", raw: bool = False) -> None:
+        """`encoding` is one of libsndfile's names."""
         if not 1 <= channels <= MAX_CHANNELS:
             raise AudioError(f"{channels} channels is outside 1 to {MAX_CHANNELS}")
         engine_rate(rate)
-        self.settled = False  # the format is known, and any header has been taken off
-        self._format = _Format(rate, channels)
-        self._pending = bytearray()
-        self._head: bytes | None = b""  # None once it has been judged
+        self.settled = raw  # the format is known, and any header has been taken off
+        self.pending = bytearray()
+        self._adopt(_Format(rate, channels, encoding))
+        self._cut_bytes = 0
+        self._head: bytes | None = None if raw else b""  # None once it has been judged
         self._next_probe = _SIGNATURE_BYTES
         self._mixer = Mixer()
-        self._maker: BlockMaker | None = None
+        self._makers: list[BlockMaker] = []
 
     @property
     def seconds(self) -> float:
         """Of the whole samples that wait to be cut."""
-        return len(self._pending) // self._format.stride / self._format.rate if self.settled else 0.0
+        return len(self.pending) // self._stride / self.format.rate if self.settled else 0.0
+
+    @property
+    def total_seconds(self) -> float:
+        return (self._cut_bytes + len(self.pending)) / self.bytes_per_second
 
     def add(self, data: bytes, last: bool = False) -> None:
         """Raises AudioError, and drops what waits, if the bytes turn out to be something else."""
-        self._pending += data
+        self.pending += data
+        if self.settled and self._head is None:
+            return
         try:
             self.settled = self.settled or self._read_header(last)
             self._probe(data, last)
         except AudioError:
-            self._pending.clear()
+            self.pending.clear()
             raise
 
     def cut(self, seconds: float | None = None) -> bytearray:
         """Take whole samples, up to `seconds` of them. Part of a sample waits for the rest."""
-        count = len(self._pending) // self._format.stride if self.settled else 0
-        size = (count if seconds is None else min(count, int(seconds * self._format.rate))) * self._format.stride
-        data = self._pending[:size]
-        del self._pending[:size]
+        count = len(self.pending) // self._stride if self.settled else 0
+        size = (count if seconds is None else min(count, int(seconds * self.format.rate))) * self._stride
+        data = self.pending[:size]
+        del self.pending[:size]
+        self._cut_bytes += size
         return data
 
-    def block(self, slot: int, data: bytearray, last: bool) -> Block:
-        """Decode what `cut` gave. Another thread may be adding meanwhile."""
-        if not (self._maker or data):  # a header may yet change the rate
-            return Block(slot, engine_rate(self._format.rate), 0, np.zeros(0, np.float32))
-        self._maker = self._maker or BlockMaker(slot, self._format.rate)
-        return self._maker.push(self._mixer.mix(self._format.decode(data)), last)
+    def blocks(self, slots: Sequence[int], data: bytearray, last: bool) -> list[Block]:
+        """Decode what `cut` gave, mixed for one slot or a channel for each. Another thread may be adding meanwhile."""
+        if not (self._makers or data):  # a header may yet change the rate
+            return []
+        self._makers = self._makers or [BlockMaker(slot, self.format.rate) for slot in slots]
+        frames = self.format.decode(data)
+        channels = np.ascontiguousarray(frames.T) if len(slots) > 1 else [self._mixer.mix(frames)]
+        return [maker.push(samples, last) for maker, samples in zip(self._makers, channels, strict=False)]
+
+    def _adopt(self, form: _Format) -> None:
+        self.format, self._stride, self.bytes_per_second = form, form.stride, form.stride * form.rate
 
     def _read_header(self, last: bool) -> bool:
-        if len(self._pending) < _SIGNATURE_BYTES:
-            return last or not (b"RIFF".startswith(self._pending[:4]) or b"RF64".startswith(self._pending[:4]))
-        if not _WAV.match(self._pending):
+        if len(self.pending) < _SIGNATURE_BYTES:
+            return last or not (b"RIFF".startswith(self.pending[:4]) or b"RF64".startswith(self.pending[:4]))
+        if not _WAV.match(self.pending):
             return True
         self._head = None
-        header_bytes = _wav_header_bytes(self._pending)
+        header_bytes = _wav_header_bytes(self.pending)
         if header_bytes is None:
             if last:
                 raise AudioError("the input ended inside its WAV header")
             return False
-        self._format = _wav_format(self._pending[:header_bytes])
-        del self._pending[:header_bytes]
+        self._adopt(_wav_format(self.pending[:header_bytes]))
+        del self.pending[:header_bytes]
         return True
 
     def _probe(self, data: bytes, last: bool) -> None:

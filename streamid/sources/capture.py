@@ -54,16 +54,18 @@ def is_capture(path: PathLike) -> bool:
 
 
 def open_capture(
-    path: PathLike, name: str, settings: RtpSettings, slots: SlotPool | None = None
+    path: PathLike, name: str, settings: RtpSettings, slots: SlotPool | None = None, start: int = 0
 ) -> tuple["Receiver", Iterator["Datagrams"]]:
-    """A receiver that names streams NAME#LABEL, and the datagrams to give it."""
+    """A receiver that names streams NAME#LABEL, and the datagrams to give it. It is told of the SIP among them."""
     from streamid.rtp.datagrams import SECOND
     from streamid.rtp.receiver import Receiver
+    from streamid.rtp.sip import SipReader
     from streamid.sources.pcap import read_datagrams
     from streamid.sources.sdp import payload_types
 
     receiver = Receiver(settings, payload_types(settings), slots=slots, prefix=f"{name}#")
-    return receiver, read_datagrams(path, max_pause=round((settings.idle_seconds + 1) * SECOND))
+    sip = SipReader(receiver, settings.payload_types)
+    return receiver, read_datagrams(path, start, round((settings.idle_seconds + 1) * SECOND), sip.take)
 
 
 def require_streams(receiver: "Receiver", path: PathLike) -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import BinaryIO
 
 import dpkt
@@ -12,7 +12,7 @@ import numpy as np
 
 from streamid.errors import AudioError
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams
-from streamid.rtp.frames import CUT_SHORT, FRAGMENT, LINKS, NOTHING, WHOLE, unwrap
+from streamid.rtp.frames import CUT_SHORT, FRAGMENT, LINKS, NOTHING, PIECE, WHOLE, unwrap
 from streamid.sources.capture import PCAP_KINDS, PCAPNG_MAGIC, open_unpacked
 
 log = logging.getLogger(__name__)
@@ -30,10 +30,15 @@ _MISSED = {
 }
 
 
-def read_datagrams(path: str | os.PathLike[str], max_pause: int) -> Iterator[Datagrams]:
-    """Arrival times start at 0 and never fall. A pause in all traffic is shortened to `max_pause`."""
+def read_datagrams(
+    path: str | os.PathLike[str], start: int, max_pause: int, on_text: Callable[[bytes, int, Hashable], None]
+) -> Iterator[Datagrams]:
+    """Arrival times begin at `start` and never fall. A pause in all traffic is shortened to `max_pause`.
+
+    `on_text` first gets what may be SIP, with its arrival time and, if it is a piece of something, its flow.
+    """
     outcomes: Counter[int] = Counter()
-    frames, latest, elapsed = _read_frames(path), None, 0
+    frames, latest, elapsed = _read_frames(path), None, start
     while chunk := _take(frames):
         times, links, contents = zip(*chunk, strict=True)
         if not (known := set(links) & LINKS.keys()) and latest is None:
@@ -53,6 +58,12 @@ def read_datagrams(path: str | os.PathLike[str], max_pause: int) -> Iterator[Dat
             table["length"][chosen] -= header_bytes
         unwrap(data, table, layers, found)
         outcomes.update(dict(enumerate(np.bincount(found).tolist())))
+        text = (found == WHOLE) & (table["length"] > 0)
+        first_bytes = data[table["start"][text]]
+        text[text] = (first_bytes >= ord("A")) & (first_bytes <= ord("Z"))
+        for index in np.flatnonzero(text | (found == PIECE)).tolist():
+            at, length, arrival, *flow = table[index].item()
+            on_text(data[at : at + length].tobytes(), arrival, None if text[index] else tuple(flow))
         yield Datagrams(data, table.take(np.flatnonzero(found == WHOLE)))
     for outcome, message in _MISSED.items():
         if outcomes[outcome]:

@@ -62,4 +62,4 @@ class PipeSource:
     def _drain(self, last: bool) -> AudioBatch:
         opened = {} if self._opened else {0: STREAM_NAME}
         self._opened, self.finished = True, last
-        return AudioBatch.of([self._audio.block(0, self._audio.cut(), last)], opened, {0: None} if last else None)
+        return AudioBatch.of(self._audio.blocks([0], self._audio.cut(), last), opened, {0: None} if last else None)

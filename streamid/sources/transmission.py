@@ -80,11 +80,11 @@ class CaptureTransmission:
         self, path: PathLike, name: str, config: Config, trace: Pattern | None, slots: SlotPool, start: int
     ) -> None:
         self.receiver: Receiver
-        self.receiver, chunks = open_capture(path, name, config.rtp, slots)
+        self.receiver, chunks = open_capture(path, name, config.rtp, slots, start)
         first = next(chunks, Datagrams.empty())
         self._chunks = itertools.chain([first], chunks)
         self._network = Network(config.replay, zlib.crc32(first.data.data), trace)
-        self._start = self._sent_until = start
+        self._sent_until = start
         self.sent = False
 
     def send(self, until: int) -> Iterator[Datagrams]:
@@ -92,7 +92,6 @@ class CaptureTransmission:
             datagrams = next(self._chunks, None)
             self.sent = datagrams is None
             if datagrams and len(datagrams.table):
-                datagrams.table["arrival"] += self._start
                 self._sent_until = int(datagrams.table["arrival"][-1])
                 yield self._network.carry(datagrams)
 

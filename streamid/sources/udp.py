@@ -18,6 +18,7 @@ from streamid.audio import AudioBatch, PacketCounts
 from streamid.config.rtp import RtpSettings
 from streamid.errors import StreamidError
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, split_address
+from streamid.rtp.expectations import Expectation, Match
 from streamid.rtp.receiver import Receiver, warm_up
 from streamid.sources import SourceStats
 from streamid.sources.recvmmsg import BatchReader
@@ -48,7 +49,7 @@ class Ring:
         self.max_lag = max_lag
         self.dropped = 0
         self._free = [
-            Datagrams(np.empty(SEGMENT_BYTES, np.uint8), np.empty(SEGMENT_DATAGRAMS, DATAGRAM)) for _ in range(SEGMENTS)
+            Datagrams(np.empty(SEGMENT_BYTES, np.uint8), np.zeros(SEGMENT_DATAGRAMS, DATAGRAM)) for _ in range(SEGMENTS)
         ]
         self._filled: deque[_Filled] = deque()
         self._changed = threading.Condition()
@@ -104,7 +105,7 @@ class PortableReader:
                     length, (host, port, *_) = sock.recvfrom_into(view[used : used + MAX_DATAGRAM_BYTES])
                 except OSError:  # a datagram that was announced can still fail its checksum
                     continue
-                segment.table[count] = used, length, time.monotonic_ns(), *_split_host(host), port << 16 | local_port
+                segment.table[count] = used, length, time.monotonic_ns(), *_split_host(host), port << 16 | local_port, 0
                 count, used = count + 1, used + length
         return count
 
@@ -140,6 +141,16 @@ class UdpSource:
         """Raises StreamidError, and changes nothing, if the SDP file cannot be used."""
         self._receiver.configure(settings, payload_types(settings))
         self._ring.max_lag = round(settings.max_lag_seconds * SECOND)
+
+    def expect(self, expectation: Expectation) -> None:
+        """It replaces any other that has the same match."""
+        self._receiver.announce(expectation, time.monotonic_ns())
+
+    def forget(self, match: Match, end_streams: bool) -> None:
+        self._receiver.forget(match, time.monotonic_ns(), end_streams)
+
+    def end_stream(self, slot: int) -> None:
+        self._receiver.dismiss(slot)
 
     def read(self) -> AudioBatch:
         taken = self._ring.take(1.5 * IDLE_PERIOD / SECOND, BATCH_DATAGRAMS)
