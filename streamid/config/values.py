@@ -20,8 +20,10 @@ def typed(value: Any, kind: inspect.Type, key: str = "") -> Any:
                     raise ValueError(f"unknown key `{key}{name}`; the keys here are {', '.join(kinds)}")
             # An empty value, such as a section whose lines are all commented out, keeps its default.
             return {name: typed(each, kinds[name], f"{key}{name}.") for name, each in value.items() if each is not None}
-        case inspect.VarTupleType(), str():
-            return [value]
+        case inspect.VarTupleType(), str() | dict():
+            return typed([value], kind, key)
+        case inspect.VarTupleType(), list():
+            return [typed(each, kind.item_type, key) for each in value]
         case inspect.BoolType(), str():
             return _BOOLEANS.get(value.lower(), value)
         case inspect.FloatType() | inspect.IntType(), str():

@@ -40,7 +40,8 @@ def home_assistant(folder, broker_port, proxy_port):
             file=process.stdin,
         )
         process.stdin.flush()
-        assert (line := process.stdout.readline()), log.read_text()
+        line = process.stdout.readline()
+        assert line, log.read_text()
         return json.loads(line)
 
     with (

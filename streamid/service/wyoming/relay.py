@@ -22,7 +22,7 @@ from streamid.service.wyoming.messages import Message, read_message
 CONNECT_SECONDS = 4.0  # Home Assistant gives a server 5 s to describe itself
 IDLE_SECONDS = 120.0  # with no message either way. A large model on a small computer can think for a minute
 MAX_UNANSWERED = 16  # commands on one connection; Home Assistant sends one
-# Of `wait_seconds`: when the engine's answer is due, and when the broker's acknowledgement is. Timers run a little late.
+# Of `wait_seconds`: when the engine's answer is due, and the broker's acknowledgement. Timers run a little late.
 ENGINE_SHARE, BROKER_SHARE = 0.7, 0.9
 POLL_SECONDS = 0.001
 
