@@ -54,13 +54,14 @@ def write(path, sent, link="ethernet", writer=dpkt.pcap.Writer, snap=None, tunne
     link_type, link_header = LINKS[link]
     with path.open("wb") as file:
         capture = writer(file, snaplen=65535, linktype=link_type)
-        for packet in sorted(sent):
+        for packet in sorted(sent, key=lambda packet: packet[:2]):
             udp = dpkt.udp.UDP(sport=packet.port, dport=packet.to_port, ulen=8 + len(packet.data), data=packet.data)
             host = ipaddress.ip_address(packet.host).packed
+            to_host = ipaddress.ip_address(packet.to_host or packet.host).packed
             if len(host) == 4:
-                kind, ip = b"\x08\0", dpkt.ip.IP(src=host, dst=host, p=17, data=udp, **ip_fields)
+                kind, ip = b"\x08\0", dpkt.ip.IP(src=host, dst=to_host, p=17, data=udp, **ip_fields)
             else:
-                kind, ip = b"\x86\xdd", dpkt.ip6.IP6(src=host, dst=host, nxt=17, plen=len(udp), data=udp)
+                kind, ip = b"\x86\xdd", dpkt.ip6.IP6(src=host, dst=to_host, nxt=17, plen=len(udp), data=udp)
             frame = link_header(kind) + bytes(ip) if not tunnel else bytes(12) + TUNNELS[tunnel](bytes(ip))
             frame += bytes(4)  # Ethernet may keep padding or a checksum
             capture.writepkt(frame[:snap], 1.7e9 + packet.seconds)

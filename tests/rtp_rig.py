@@ -23,6 +23,7 @@ class Sent(NamedTuple):
     host: str = "192.0.2.1"
     port: int = 4000
     to_port: int = 5004
+    to_host: str | None = None  # only in captures
 
 
 def rtp(sequence, timestamp, payload, payload_type=0, ssrc=SSRC, flags=0):
@@ -43,7 +44,7 @@ def call(count, sequence=0, timestamp=0, seconds=0.0, ssrc=SSRC, **sender):
 
 def pack(sent):
     table, start = np.zeros(len(sent), DATAGRAM), 0
-    for i, (seconds, data, host, port, to_port) in enumerate(sent):
+    for i, (seconds, data, host, port, to_port, _) in enumerate(sent):
         address = split_address(ipaddress.ip_address(host))
         table[i] = start, len(data), round(seconds * SECOND), *address, port << 16 | to_port, 0
         start += len(data)
@@ -58,6 +59,7 @@ class Heard:
     runs: list = field(default_factory=list)
     ticks: int = 0
     counts: PacketCounts | None = None
+    tags: dict = field(default_factory=dict)
 
     @property
     def samples(self):
@@ -94,6 +96,8 @@ class Ear:
             assert slot not in self.open
             self.open[slot] = Heard(name)
             self.streams.append(self.open[slot])
+        for slot, info in batch.described.items():
+            self.open[slot].tags = info.tags
         for i, slot in enumerate(batch.slots.tolist()):
             samples = batch.samples[batch.bounds[i] : batch.bounds[i + 1]]
             self.open[slot].add(int(batch.rates[i]), int(batch.positions[i]), samples)

@@ -61,8 +61,8 @@ def pcm(path, rate=16000):
     return np.concatenate([frame.to_ndarray()[0] for frame in _convert(path, rate)]).astype("<i2").tobytes()
 
 
-def pcmu(path):
-    encoder = av.CodecContext.create("pcm_mulaw", "w")
+def pcmu(path, codec="pcm_mulaw"):
+    encoder = av.CodecContext.create(codec, "w")
     encoder.sample_rate, encoder.layout, encoder.format = 8000, "mono", "s16"
     return b"".join(bytes(packet) for frame in _convert(path, 8000) for packet in encoder.encode(frame))
 
@@ -70,10 +70,12 @@ def pcmu(path):
 class Call:
     """Sends PCMU in 20 ms packets from its own port, faster than real time. The audio repeats for ever."""
 
-    def __init__(self, port, audio, ssrc):
+    def __init__(self, port, audio, ssrc, payload_type=0):
         self.label, self.sent = f"{ssrc:08x}", 0
-        self._port, self._audio, self._ssrc = port, audio, ssrc
+        self._port, self._audio, self._ssrc, self._type = port, audio, ssrc, payload_type
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self._socket.bind(("127.0.0.1", 0))
+        self.source = "{}:{}".format(*self._socket.getsockname())
 
     def __del__(self):
         self._socket.close()
@@ -84,7 +86,7 @@ class Call:
     def speak(self, seconds, silent=False):
         for _ in range(round(seconds * 50)):
             start = self.sent % (len(self._audio) // 160) * 160
-            header = struct.pack("!BBHII", 0x80, 0, self.sent & 0xFFFF, self.sent * 160, self._ssrc)
+            header = struct.pack("!BBHII", 0x80, self._type, self.sent & 0xFFFF, self.sent * 160, self._ssrc)
             payload = b"\xff" * 160 if silent else self._audio[start : start + 160]
             self._socket.sendto(header + payload, ("127.0.0.1", self._port))
             self.sent += 1
@@ -92,10 +94,10 @@ class Call:
 
 
 class Listener:
-    def __init__(self, *arguments, env=None, read_output=True, stdin=subprocess.DEVNULL):
+    def __init__(self, *arguments, env=None, read_output=True, stdin=subprocess.DEVNULL, command="listen"):
         self.events, self._log = [], []
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "streamid", "listen", *map(str, arguments)],
+            [sys.executable, "-m", "streamid", command, *map(str, arguments)],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

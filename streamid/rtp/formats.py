@@ -57,7 +57,7 @@ FORMAT = np.dtype(
         ("engine_rate", np.int64),
         ("unit_bytes", np.int64),  # the smallest part of a payload that decodes
         ("bytes_per_second", np.int64),
-        ("direct", np.int64),  # needs no decoder state, mixing or resampling
+        ("direct", np.int64),  # needs no mixing or resampling
         ("assumed", np.int64),  # no setting or SDP file names its type
     ]
 )
@@ -119,11 +119,11 @@ def _describe(encoding: Encoding) -> tuple[int, ...]:
     name, clock, channels = encoding
     codec = _CODECS[name]
     if codec == G722:  # 16 kHz samples on an 8 kHz clock, by an old mistake that RFC 3551 keeps
-        return codec, 8000, 16000, 1, WIDE_RATE, 1, 8000, False
+        return codec, 8000, 16000, 1, WIDE_RATE, 1, 8000, True
     if codec == G729:
-        return codec, 8000, 8000, 1, TELEPHONE_RATE, 10, 1000, False
+        return codec, 8000, 8000, 1, TELEPHONE_RATE, 10, 1000, True
     if codec == OPUS:
-        return codec, 48000, 48000, 1, WIDE_RATE, 1, 0, False
+        return codec, 48000, 48000, 1, WIDE_RATE, 1, 0, True
     unit_bytes = channels * (2 if codec == L16 else 1)
     direct = channels == 1 and clock == engine_rate(clock)
     return codec, clock, clock, channels, engine_rate(clock), unit_bytes, clock * unit_bytes, direct

@@ -1,12 +1,14 @@
-"""Decodes G.711 and L16 for every stream at once, joining successive packets into blocks."""
+"""Joins successive packets into blocks for every stream at once, and decodes those that are G.711 or L16."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamid.audio import AudioBatch, Samples
-from streamid.jit import kernel
+from streamid.audio import TICKS_PER_SECOND, AudioBatch, Samples
+from streamid.jit import inlined, kernel
 from streamid.rtp.datagrams import Bytes, Table
-from streamid.rtp.formats import L16, L16_LITTLE, PCMU
+from streamid.rtp.formats import G722, L16, L16_LITTLE, OPUS, PCMU
 
 
 def _g711_levels() -> NDArray[np.float32]:
@@ -21,24 +23,41 @@ def _g711_levels() -> NDArray[np.float32]:
 G711_LEVELS = _g711_levels()
 
 
-def decode_pcm(
-    streams: Table, formats: Table, data: Bytes, packets: Table, order: NDArray[np.intp]
-) -> tuple[AudioBatch, NDArray[np.int64]]:
-    """The packets that `order` lists, as blocks, and the ticks lost just before each block."""
-    columns = np.zeros((5, len(order) + 1), np.int64)
+class Laid(NamedTuple):
+    batch: AudioBatch  # in a format that is not direct, its samples are still interleaved, and at their own rate
+    missing_ticks: NDArray[np.int64]  # lost just before each block
+    firsts: NDArray[np.int64]  # each block's first packet
+    undecoded: NDArray[np.int64]  # each compressed packet, and where room has been left for its samples
+
+
+def lay_out(streams: Table, formats: Table, data: Bytes, packets: Table, order: NDArray[np.intp]) -> Laid:
+    """The packets that `order` lists, as blocks."""
+    columns, undecoded = np.zeros((6, len(order) + 1), np.int64), np.empty((len(order), 2), np.int64)
     samples = np.empty(_count_samples(formats, packets, order), np.float32)
-    count = _decode(streams, formats, G711_LEVELS, data, packets, order, columns, samples)
-    slots, rates, positions, missing = columns[:4, :count]
-    return AudioBatch(slots, rates, positions, columns[4, : count + 1], samples), missing
+    count, left = _decode(streams, formats, G711_LEVELS, data, packets, order, columns, samples, undecoded)
+    slots, rates, positions, missing, firsts = columns[:5, :count]
+    return Laid(
+        AudioBatch(slots, rates, positions, columns[5, : count + 1], samples), missing, firsts, undecoded[:left]
+    )
+
+
+@inlined
+def _is_compressed(codec: int) -> bool:
+    return G722 <= codec <= OPUS
+
+
+@inlined
+def _sample_count(packet: Any, codec: int) -> int:
+    if _is_compressed(codec) or packet.ticks == 0:
+        return int(packet.ticks) * packet.rate // TICKS_PER_SECOND
+    return packet.length // (2 if codec >= L16 else 1)
 
 
 @kernel
 def _count_samples(formats: Table, packets: Table, order: NDArray) -> int:
     total = 0
     for index in order:
-        packet = packets[index]
-        if packet.ticks > 0:
-            total += packet.length // formats[packet.format_row].unit_bytes
+        total += _sample_count(packets[index], formats[packets[index].format_row].codec)
     return total
 
 
@@ -52,30 +71,33 @@ def _decode(
     order: NDArray,
     columns: NDArray,
     samples: Samples,
-) -> int:
-    count = filled = row = 0
+    undecoded: NDArray,
+) -> tuple[int, int]:
+    count = filled = row = left = 0
     for index in order:
         packet = packets[index]
         if packet.row != row or not packet.joined:
             row = packet.row
             columns[0, count], columns[1, count] = streams[row].slot, packet.rate
-            columns[2, count], columns[3, count] = packet.position, packet.missing_ticks
+            columns[2, count], columns[3, count], columns[4, count] = packet.position, packet.missing_ticks, index
             count += 1
         if packet.ticks > 0:
             codec, start = formats[packet.format_row].codec, packet.start
-            # Unsigned indices spare the test for negative ones, which would stop these loops from vectorising.
-            if codec == L16_LITTLE:
-                for i in range(packet.length // 2):
+            size = _sample_count(packet, codec)
+            if _is_compressed(codec):
+                undecoded[left, 0], undecoded[left, 1] = index, filled
+                left += 1
+            elif codec == L16_LITTLE:
+                for i in range(size):
                     samples[filled + i] = np.int16(data[start + 2 * i + 1] << 8 | data[start + 2 * i]) / 32768
-                filled += packet.length // 2
+            # Unsigned indices spare the test for negative ones, which would stop these loops from vectorising.
             elif codec == L16:
-                for i in range(packet.length // 2):
+                for i in range(size):
                     high, low = data[np.uint64(start + 2 * i)], data[np.uint64(start + 2 * i + 1)]
                     samples[np.uint64(filled + i)] = np.float32(np.int16(high << 8 | low)) * np.float32(1 / 32768)
-                filled += packet.length // 2
             else:
-                for i in range(packet.length):
+                for i in range(size):
                     samples[np.uint64(filled + i)] = levels[np.uint64(codec - PCMU), data[np.uint64(start + i)]]
-                filled += packet.length
-        columns[4, count] = filled
-    return count
+            filled += size
+        columns[5, count] = filled
+    return count, left

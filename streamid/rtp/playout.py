@@ -91,7 +91,7 @@ def _place(stream: Any, packet: Any, form: Any) -> None:
     stream.played_type = -1 if silent else packet.format_row
     stream.played_rate, stream.played_arrival, stream.played_ticks = packet.rate, packet.arrival, packet.ticks
     stream.debt = max(0.0, stream.debt - REPAID_PER_TICK * packet.ticks)
-    stream.transcoded |= not (silent or form.direct)
+    stream.resampled |= not (silent or form.direct)
 
 
 @inlined

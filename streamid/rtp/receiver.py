@@ -18,9 +18,10 @@ from streamid.rtp.concealment import Concealer
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, Table, concatenate, split_address
 from streamid.rtp.expectations import Expectation, Expectations, Match
 from streamid.rtp.formats import Aliases, format_table
-from streamid.rtp.pcm import decode_pcm
+from streamid.rtp.pcm import Laid, lay_out
 from streamid.rtp.playout import release
 from streamid.rtp.reports import Reporter, label
+from streamid.rtp.resampling import Resampler
 from streamid.rtp.state import (
     COUNTERS,
     ENDED,
@@ -38,7 +39,7 @@ from streamid.rtp.state import (
 from streamid.rtp.streams import BUCKETS, claim, is_permitted
 
 if TYPE_CHECKING:
-    from streamid.rtp.transcoding import Transcoder
+    from streamid.rtp.decoders import Decoders
 
 CANDIDATE_ROWS = 4096  # beyond the stream limit, for senders seen once and those refused
 
@@ -62,7 +63,8 @@ class Receiver:
         self._rows: dict[int, int] = {}  # by slot
         self._opened: dict[int, str] = {}
         self._lengths: dict[int, tuple[int, int]] = {}  # by row, the packets and ticks of a replayed stream, once sent
-        self._transcoders: dict[int, Transcoder] = {}  # by row
+        self._decoders: Decoders | None = None
+        self._resamplers: dict[int, Resampler] = {}  # by row
         self._concealer = Concealer()
         self._reporter = Reporter(prefix)
         self._streams_opened = self._lost_in_closed = self._lost = 0
@@ -129,7 +131,7 @@ class Receiver:
         order = np.argsort(packets["row"] << 44 | packets["number"])
         release(self._state, self._streams, self._formats, packets, order, now)
         self._held = Datagrams(data, packets).select(np.flatnonzero(packets["fate"] == HOLD))
-        batch, missing_ticks = self._decode(Datagrams(data, packets), order[packets["fate"][order] == PLAY], ended)
+        batch, missing_ticks = self._play(Datagrams(data, packets), order[packets["fate"][order] == PLAY], ended)
         self._reporter.check(self._shared, self._streams, self._formats)
 
         batch.opened, self._opened = self._opened, {}
@@ -202,10 +204,11 @@ class Receiver:
         data = np.concatenate([datagrams.data, self._held.data])
         return Datagrams(data, concatenate([packets[:count], self._held.table]))
 
-    def _decode(self, packets: Datagrams, order: NDArray[np.intp], ended: list[int]) -> tuple[AudioBatch, NDArray]:
-        transcoded = self._streams["transcoded"][packets.table["row"][order]] != 0
-        batch, missing_ticks = decode_pcm(self._streams, self._formats, *packets, order[~transcoded])
-        blocks = self._transcode(packets.select(order[transcoded])) if transcoded.any() else []
+    def _play(self, packets: Datagrams, order: NDArray[np.intp], ended: list[int]) -> tuple[AudioBatch, NDArray]:
+        """The audio, and the ticks lost just before each of its blocks."""
+        resampled = self._streams["resampled"][packets.table["row"][order]] != 0
+        batch, missing_ticks, *_ = self._decode(packets, order[~resampled])
+        blocks = self._resample(packets, order[resampled]) if resampled.any() else []
         for row in ended:
             blocks += self._last_blocks(row)
         if not blocks:
@@ -213,23 +216,28 @@ class Receiver:
         others = AudioBatch.of([block for block, _ in blocks])
         return join_batches([batch, others]), np.concatenate([missing_ticks, [ticks for _, ticks in blocks]])
 
-    def _transcode(self, packets: Datagrams) -> list[tuple[Block, int]]:
-        from streamid.rtp.transcoding import Transcoder  # PyAV is slow to import, and G.711 does without it
+    def _decode(self, packets: Datagrams, order: NDArray[np.intp]) -> Laid:
+        laid = lay_out(self._streams, self._formats, *packets, order)
+        if len(laid.undecoded):
+            from streamid.rtp.decoders import Decoders  # PyAV is slow to import, and G.711 does without it
 
-        data, table = packets
-        rows, types = table["row"], table["format_row"]
-        firsts = np.flatnonzero((np.diff(rows, prepend=0) != 0) | (table["joined"] == 0)).tolist()
-        forms = self._formats[["codec", "rate", "channels"]]
+            self._decoders = self._decoders or Decoders()
+            self._decoders.decode(self._formats, *packets, laid.undecoded, laid.batch.samples)
+        return laid
+
+    def _resample(self, packets: Datagrams, order: NDArray[np.intp]) -> list[tuple[Block, int]]:
+        batch, _, firsts, _ = self._decode(packets, order)
         blocks: list[tuple[Block, int]] = []
-        for first, end in itertools.pairwise([*firsts, len(table)]):
-            row = int(rows[first])
-            if row not in self._transcoders:
-                self._transcoders[row] = Transcoder(int(self._streams[row]["slot"]))
-            blocks += self._transcoders[row].push(data, table[first:end], forms[types[first]].item())
+        for first, (start, end) in zip(packets.table.take(firsts), itertools.pairwise(batch.bounds), strict=True):
+            if (row := int(first["row"])) not in self._resamplers:
+                self._resamplers[row] = Resampler(int(self._streams[row]["slot"]))
+            blocks += self._resamplers[row].push(batch.samples[start:end], first, self._formats[first["format_row"]])
         return blocks
 
     def _last_blocks(self, row: int) -> list[tuple[Block, int]]:
-        blocks = list(self._transcoders.pop(row).flush()) if row in self._transcoders else []
+        if self._decoders:
+            self._decoders.release(row)
+        blocks = list(self._resamplers.pop(row).flush()) if row in self._resamplers else []
         if row in self._lengths:
             stream, (packets, ticks) = self._streams[row], self._lengths.pop(row)
             stream["highest"] = FIRST_NUMBER + packets - 1
@@ -274,4 +282,6 @@ def warm_up() -> None:
     receiver = Receiver(RtpSettings(conceal="repeat"), {})
     receiver.expect("", ssrc=0, clock=TELEPHONE_RATE)
     receiver.announce(Expectation(Match(source="::1"), NO_INFO, {}), 0)
-    receiver.finish()
+    table = np.zeros(1, DATAGRAM)
+    table["length"] = len(g729 := np.frombuffer(bytearray(b"\x80\x12") + bytes(20), np.uint8))
+    receiver.finish(Datagrams(g729, table))

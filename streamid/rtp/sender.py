@@ -9,10 +9,10 @@ import soxr
 from streamid.audio import TICKS_PER_SECOND, Samples
 from streamid.config.rtp import ReplayCodec
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Bytes, Datagrams, scatter
-from streamid.rtp.formats import L16, OPUS, format_table
-from streamid.rtp.transcoding import CODEC_NAMES
+from streamid.rtp.formats import G722, L16, OPUS, PCMA, PCMU, format_table
 
 SENT_TYPES = {119: "L16/8000"}  # beside the default ones
+CODEC_NAMES = {PCMU: "pcm_mulaw", PCMA: "pcm_alaw", G722: "g722", OPUS: "libopus"}  # FFmpeg's
 OPUS_BIT_RATE = 24000
 
 _TYPES = {"pcmu": 0, "pcma": 8, "g722": 9, "opus": 107, "l16": 118}

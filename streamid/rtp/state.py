@@ -45,7 +45,7 @@ STREAM = np.dtype(
         *_integers("window_arrival", "window_timestamp", "window_pace"),
         # Playout, in order of sequence.
         *_integers("next_number", "missing", "next_timestamp", "clock"),
-        *_integers("played_type", "played_rate", "played_arrival", "transcoded"),
+        *_integers("played_type", "played_rate", "played_arrival", "resampled"),
         ("played_ticks", np.float64),
         ("position", np.float64),  # ticks; fractional at 44.1 kHz
         ("debt", np.float64),  # ticks of gap that its timestamps have claimed beyond the time that really passed

@@ -80,10 +80,11 @@ class Connection:
         return self.open(self._source.name(stem), TELEPHONE_RATE, StreamInfo(tags))
 
     def abandon(self) -> None:
-        """End the streams so far, and go on without them."""
+        """End the streams so far, and go on without them. The client hears no more of them."""
         for upload in self.uploads:
+            upload.on_events = lambda _: None
             self._source.end(upload)
-        self.uploads = []
+        self.uploads, self._open_streams = [], 0
 
     def add(self, upload: Upload, data: bytes, wire_bytes: int) -> bool:
         """False means: await `room` before reading on. `wire_bytes` is the size of the message that held `data`."""

@@ -151,7 +151,7 @@ class ByteStream:
             return
         head = self._head = self._head + data[: HEAD_BYTES - len(self._head)]
         if len(head) >= self._next_probe or last:
-            self._next_probe = min(2 * len(head), HEAD_BYTES)
+            self._next_probe = min(4 * len(head), HEAD_BYTES)
             if (guess := probe(head)).certain:
                 raise AudioError(f"this is {guess.format.split(',')[0].upper()}, not raw PCM or WAV; {REMEDY}")
         if len(head) == HEAD_BYTES:

@@ -80,6 +80,9 @@ def test_a_sipp_call_with_dtmf_under_a_second_ssrc(tmp_path, caplog):
     speech, dtmf = compare_with_tshark(tmp_path / "call.pcap", port)
     assert speech.spans == [(0, 30 * speech.counts.received)]
     assert (dtmf.runs, dtmf.counts.duplicate) == ([], 2) and not caplog.text
+    (call_id,) = set(tshark(tmp_path / "call.pcap", port, "-Y", "sip", "-T", "fields", "-e", "sip.Call-ID").split())
+    parties = {"from": f"sip:sipp@127.0.0.1:{port + 2}", "to": f"sip:service@127.0.0.1:{port}"}
+    assert speech.tags == dtmf.tags == {"call_id": call_id, "leg": "caller", **parties}
 
 
 def baresip(folder, sip_port, media_port, control_port):
@@ -126,5 +129,7 @@ def test_a_baresip_call_with_dtmf_hold_and_mute(tmp_path, caplog):
     streams = compare_with_tshark(tmp_path / "call.pcap", port)
     types = Counter(tshark(tmp_path / "call.pcap", port, "-Y", "rtp", "-T", "fields", "-e", "rtp.p_type").split())
     assert len(streams) == 2 and types["101"] and not caplog.text
+    legs = {stream.tags["leg"]: int(stream.name.rpartition(">")[2]) - port for stream in streams}
+    assert legs["caller"] < 12 <= legs["callee"] and len({stream.tags["call_id"] for stream in streams}) == 1
     assert sum(len(stream.samples) for stream in streams) == 160 * types["0"]
     assert max(len(stream.runs) for stream in streams) > 1, "hold leaves a gap"

@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import pytest
 import yaml
+from call_rig import Exchange
 from rigs import streamid
 from service_rig import Call, Listener, free_port, pcmu
 
@@ -76,6 +77,17 @@ def listen(models, configure, tmp_path):
         listener.process.kill()
         listener.wait()
         assert "Traceback" not in listener.log
+
+
+@pytest.fixture(scope="session")
+def exchange(_two_voices, tmp_path_factory):
+    """One listener, with workers, for the tests of calls. They tell their own events by the call's id."""
+    folder = tmp_path_factory.mktemp("exchange")
+    models = shutil.copytree(_two_voices, folder / "models")
+    listener = Exchange(models, folder / "config.yaml", free_port(), "--workers", 2)
+    yield listener
+    assert listener.stop() == 0
+    assert "Traceback" not in listener.log
 
 
 @pytest.fixture
