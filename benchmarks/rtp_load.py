@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fcntl import F_SETPIPE_SZ, fcntl
 from pathlib import Path
 from typing import NamedTuple
@@ -148,13 +148,13 @@ class Traffic:
 class Listener:
     """`streamid listen` on a core of its own. Its output is timed as it comes, and parsed afterwards."""
 
-    def __init__(self, models: str | Path, core: int) -> None:
+    def __init__(self, models: str | Path, core: int, options: Sequence[str] = ()) -> None:
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
             probe.bind(("127.0.0.1", 0))
             self.address = probe.getsockname()
         command = [sys.executable, "-m", "streamid", "listen", "--rtp", f"127.0.0.1:{self.address[1]}", "--json"]
         self.process = psutil.Popen(
-            [*command, "--models", str(models)],
+            [*command, "--models", str(models), *options],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             preexec_fn=lambda: os.sched_setaffinity(0, {core}),
@@ -220,13 +220,18 @@ def measure(
     seconds: float,
     codec: str = "pcmu",
     settle_seconds: float = 0,
+    options: Sequence[str] = (),
+    meanwhile: Callable[[Listener], contextlib.AbstractContextManager] = contextlib.nullcontext,
 ) -> Load:
-    """Send `streams` calls for `seconds` to a new listen. CPU is counted from `settle_seconds` on."""
+    """Send `streams` calls for `seconds` to a new listen. CPU is counted from `settle_seconds` on.
+
+    `options` are more flags for listen. The context that `meanwhile` makes lasts as long as the calls.
+    """
     if not (1 <= streams <= MAX_STREAMS and 2 <= seconds <= MAX_SECONDS):
         raise ValueError(f"choose 1 to {MAX_STREAMS} streams, and 2 to {MAX_SECONDS} seconds")
     speech, cores = Speech.encode(files, codec), sorted(os.sched_getaffinity(0))
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(contextlib.closing(Listener(models, cores[-1])))
+        listener = stack.enter_context(contextlib.closing(Listener(models, cores[-1], options)))
         stack.callback(os.sched_setaffinity, 0, cores)
         os.sched_setaffinity(0, cores[:1])
         listener.wait_until_ready()
@@ -239,12 +244,13 @@ def measure(
         traffic = Traffic(sock, streams, speech)
         cpu_before, memory_before = listener.usage()
         packets_before = 0
-        for step, _ in enumerate(traffic.run(seconds), 1):
-            listener.collect()
-            if step == round(settle_seconds / PACKET_SECONDS) * PHASES:
-                cpu_before, packets_before = listener.usage()[0], traffic.packets
-        listener.collect_for(0.3)
-        cpu_after, memory_after = listener.usage()
+        with meanwhile(listener):
+            for step, _ in enumerate(traffic.run(seconds), 1):
+                listener.collect()
+                if step == round(settle_seconds / PACKET_SECONDS) * PHASES:
+                    cpu_before, packets_before = listener.usage()[0], traffic.packets
+            listener.collect_for(0.3)
+            cpu_after, memory_after = listener.usage()
 
         latencies, received = [], 0
         for read_at, event in listener.stop():

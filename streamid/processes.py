@@ -31,6 +31,9 @@ class Child:
             pipe.close()
         self.pid: int = self._process.pid
 
+    def terminate(self) -> None:
+        self._process.terminate()
+
     def end(self, patience_seconds: float = 0) -> str:
         """Kill it, unless it exits in time, and say how it ended."""
         self._process.join(patience_seconds)

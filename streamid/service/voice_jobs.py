@@ -11,9 +11,9 @@ from streamid.api import Identifier
 from streamid.audio import Samples
 from streamid.errors import AudioError, StreamidError
 from streamid.events import End
-from streamid.verification.verifier import Method, Verification, Verifier, stored_audio
+from streamid.verification.verifier import Method, Verification
 from streamid.voices.choice import Choice, embedder_name
-from streamid.voices.enrolment import Enroller, Enrolment
+from streamid.voices.enrolment import Enrolment
 from streamid.voices.profile import RecordingSummary, SpeakerSummary
 from streamid.voices.recording import Recording
 
@@ -82,9 +82,7 @@ class VoiceJobs(Identifier):
 
     def verify_file(self, name: str, audio: AudioFile, method: Method) -> Verification:
         self._store.speaker(name)  # before the audio is decoded
-        gallery = self._current()[0]
-        self._verifier = self._verifier or Verifier(self.config, gallery, stored_audio(self._store))
-        return self._verifier.verify(name, audio.read(), method)
+        return self._current_verifier().verify(name, audio.read(), method)
 
     def model_name(self) -> str:
         return embedder_name(self._loader.files())
@@ -98,8 +96,3 @@ class VoiceJobs(Identifier):
 
     def adopt_model(self) -> None:
         self._choice.adopt()
-
-    def _current_enroller(self) -> Enroller:
-        if not self._enroller or self._enroller.recipe != self._loader.recipe():
-            self._enroller = Enroller(self._loader)
-        return self._enroller

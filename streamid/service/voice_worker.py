@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import pickle
+import signal
+import sys
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -74,12 +76,14 @@ class VoiceWorker:
     def _end(self) -> None:
         child, self._child = self._child, None
         if child:
-            child.end()
+            child.terminate()
+            child.end(patience_seconds=1)
 
 
 def _serve(pipe: Connection) -> None:
     with suppress(PermissionError):  # a sandbox may forbid it
         os.nice(NICENESS)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a job under way deletes its temporary audio
     logging.basicConfig(format="%(message)s")
     jobs = None
     with suppress(EOFError, ConnectionError, pickle.UnpicklingError):  # the daemon has gone

@@ -1,9 +1,11 @@
 """What an administrator does with the system service. test_systemd.py runs this as root under real systemd."""
 
 import json
+import os
 import subprocess
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
 from service_rig import Call, get, pcmu, until
@@ -55,6 +57,15 @@ def main(folder):
     for path in (MODELS, *MODELS.rglob("*")):
         assert (path.owner(), path.stat().st_mode & 0o077) == ("streamid", 0), path
 
+    # The voice API's worker runs inside the sandbox, below the daemon's priority.
+    token = Path("/var/lib/streamid-state/streamid/token").read_text().strip()
+    upload = urllib.request.Request(f"{URL}/speakers/Zo%C3%AB%20Secret", (folder / "speech").read_bytes())
+    upload.add_header("Authorization", f"Bearer {token}")
+    assert json.load(urllib.request.urlopen(upload))["added"] == 1
+    processes = Path("/sys/fs/cgroup", unit("ControlGroup")[1:], "cgroup.procs").read_text().split()
+    niceness = {pid: os.getpriority(os.PRIO_PROCESS, int(pid)) for pid in processes}
+    assert max(niceness.values()) > niceness[first_process]
+
     settings = CONFIG.read_text()
     CONFIG.write_text(settings + "nonsense: 1\n")
     run("systemctl", "reload", "streamid")
@@ -81,7 +92,7 @@ def main(folder):
     run("systemctl", "stop", "streamid")
     assert (unit("Result"), unit("ExecMainStatus")) == ("success", "0")
     log = journal()
-    assert not any(word in log for word in ("Secret", '"decision"', "Traceback")), log
+    assert not any(word in log for word in ("Secret", '"decision"', "Traceback", token)), log
 
 
 if __name__ == "__main__":

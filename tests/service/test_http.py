@@ -9,6 +9,8 @@ from urllib.parse import quote
 
 import aiohttp
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import make_mocked_request
 from rigs import convert, streamid
 from service_rig import get, metrics, pcm, until
 
@@ -16,11 +18,12 @@ from streamid.audio import MAX_RATE, MIN_RATE, AudioBatch
 from streamid.config import Config
 from streamid.config.addresses import listen_address
 from streamid.config.http import HttpSettings
-from streamid.errors import StreamidError
 from streamid.events import Start, Turn
 from streamid.service.http.clients import MAX_MESSAGE_BYTES
+from streamid.service.http.guard import Guard
 from streamid.service.http.metrics import StreamTable
-from streamid.service.http.server import HttpServer
+from streamid.service.http.routes import Access
+from streamid.service.http.tokens import made_token
 from streamid.service.uploads import SHARE_SECONDS, Upload, UploadSource
 
 ONLY_HTTP = ("--no-microphone", "--http", "127.0.0.1:0")
@@ -246,10 +249,11 @@ def test_a_token_guards_everything_and_can_be_changed(listen, configure):
     assert [get(f"{listener.url}/healthz?token={token}")[0] for token in ("first", "second")] == [401, 200]
 
 
-def test_a_reload_cannot_drop_the_token_of_a_public_address():
-    server = HttpServer(Config(http=HttpSettings("0.0.0.0:0", "secret")))  # never started
-    with pytest.raises(StreamidError, match="token"):
-        server.prepare(Config())
+def test_a_public_address_with_no_token_set_is_guarded_by_the_made_one():
+    guard = Guard("0.0.0.0", HttpSettings())  # never served
+    with pytest.raises(web.HTTPUnauthorized):
+        guard.check(make_mocked_request("GET", "/streams", {"Host": "localhost"}), Access.STREAMS)
+    assert [guard.admits(token) for token in ("", "wrong", made_token())] == [False, False, True]
 
 
 def test_a_port_in_use_is_an_error(listen, models):

@@ -45,7 +45,7 @@ async def audio_body(request: web.Request) -> AsyncIterator[AudioBody]:
 
 
 async def _read(request: web.Request, limit: int) -> list[bytes]:
-    pieces, size = [], 0
+    pieces, size = list[bytes](), 0
     try:
         while max(size, request.content_length or 0) <= limit:
             async with asyncio.timeout(SILENCE_SECONDS):

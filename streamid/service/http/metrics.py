@@ -19,6 +19,7 @@ KEPT_ENDED = 6  # streams: a voice command is over before anyone could look
 class History(NamedTuple):
     turns: list[Turn]
     watched: list[Watch]
+    talking_since: float | None  # when the turn under way began: it is reported only once it is over
 
 
 class StreamTable:
@@ -29,32 +30,42 @@ class StreamTable:
         self.watched: dict[str, list[Watch]] = {}
         self.ended: deque[tuple[End, History]] = deque(maxlen=KEPT_ENDED)
         self._turns: defaultdict[str, deque[Turn]] = defaultdict(lambda: deque(maxlen=KEPT_TURNS))
+        self._talking_since: dict[str, float] = {}
         self.started = 0
         self.decisions: Counter[str] = Counter(dict.fromkeys(get_args(State), 0))
         self.turns: Counter[str] = Counter({state: 0 for state in get_args(State) if state != "silence"})
 
     def publish(self, events: Events) -> None:
-        latest, decisions = self.latest, self.decisions
+        latest, decisions, since = self.latest, self.decisions, self._talking_since
         for event in events:
             if type(event) is Decision:
                 latest[event.stream] = event
                 decisions[event.state] += 1
+                if event.label is None:
+                    since.pop(event.stream, None)
+                elif event.stream not in since:
+                    since[event.stream] = event.time
             elif type(event) is Start:
                 latest[event.stream] = event
                 self.started += 1
             elif type(event) is Turn:
                 self.turns[event.state] += 1
                 self._turns[event.stream].append(event)
+                if event.stream in since:  # another voice has taken over, or silence is about to be reported
+                    since[event.stream] = event.end
             elif type(event) is Watch:
                 self.watched.setdefault(event.stream, []).append(event)
-            elif type(event) in (End, Failure):
-                if type(event) is End:
-                    self.ended.append((event, self.history(event.stream)))
+            elif type(event) is Failure:  # its `end` follows, unless a worker has died
+                latest.pop(event.stream, None)
+            elif type(event) is End:
+                since.pop(event.stream, None)
+                self.ended.append((event, self.history(event.stream)))
                 for table in (latest, self._turns, self.watched):
                     table.pop(event.stream, None)
 
     def history(self, stream: str) -> History:
-        return History(list(self._turns.get(stream, ())), list(self.watched.get(stream, ())))
+        turns, watched = list(self._turns.get(stream, ())), list(self.watched.get(stream, ()))
+        return History(turns, watched, self._talking_since.get(stream))
 
 
 class Metrics:

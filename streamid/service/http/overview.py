@@ -19,7 +19,7 @@ class OverviewQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Span(msgspec.Struct):
-    """A finished turn."""
+    """A turn. The last may still be under way."""
 
     start: float
     end: float
@@ -88,6 +88,7 @@ def _text(event: Start | Decision) -> str:
 
 
 def _view(event: Start | Decision, history: History) -> StreamView:
-    return StreamView(
-        event, [Span(turn.start, turn.end, turn.label, turn.speaker) for turn in history.turns], history.watched
-    )
+    spans = [Span(turn.start, turn.end, turn.label, turn.speaker) for turn in history.turns]
+    if isinstance(event, Decision) and event.label and history.talking_since is not None:
+        spans.append(Span(history.talking_since, event.time, event.label, event.speaker))
+    return StreamView(event, spans, history.watched)

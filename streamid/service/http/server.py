@@ -22,10 +22,13 @@ from streamid.service.http.monitoring import Monitoring
 from streamid.service.http.openapi import describing
 from streamid.service.http.overview import Overviews
 from streamid.service.http.page import Page, announce
+from streamid.service.http.registrations import Registrations
 from streamid.service.http.routes import Access, Problem, Route, json_response
 from streamid.service.http.speakers import Speakers
+from streamid.service.http.streams import Streams
 from streamid.service.http.subscriptions import Subscriptions
 from streamid.service.http.turns import Turns
+from streamid.service.http.twilio import Twilio
 from streamid.service.loop import Events
 from streamid.service.recent import RecentTurns
 from streamid.service.voice_worker import WorkerError
@@ -45,7 +48,7 @@ class HttpServer(Service):
         self._table = StreamTable()
         self._counters = dict.fromkeys(("http_refused_requests", "websocket_slow_clients"), 0.0)
         self._clients = Clients(Guard(self._host, config.http), config.http.max_clients, self._counters)
-        self._access: dict[object, Access] = {}  # by aiohttp's resource and method
+        self._access: dict[object, Access] = {}  # by handler
 
     @contextlib.contextmanager
     def serving(self, daemon: Daemon) -> Iterator[None]:
@@ -84,14 +87,15 @@ class HttpServer(Service):
             *Overviews(daemon, self._table, recent).routes(),
             *self._subscriptions.routes(),
             *Calls(daemon, self._clients).routes(),
+            *Twilio(daemon, self._clients).routes(),
+            *Streams(daemon, self._voices).routes(),
+            *Registrations(daemon).routes(),
             *Page(self._clients).routes(),
         ]
 
     async def _start(self) -> web.AppRunner:
         application = web.Application(middlewares=[self._answer])
-        routes = self._routes()
-        application.add_routes([each for each in routes if not isinstance(each, Route)])
-        for route in describing([each for each in routes if isinstance(each, Route)]):
+        for route in describing(self._routes()):
             for added in application.add_routes([web.route(route.method, route.pattern, route.respond)]):
                 self._access[added.handler] = route.access
         runner = web.AppRunner(
