@@ -2,22 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 
 from streamid.audio import AudioBatch, Block, PacketCounts, SlotPool
 from streamid.batch.inputs import Input, as_text, inspect
+from streamid.batch.voices import Voice, VoiceSession
 from streamid.config import Config
 from streamid.dsp.frontend import PIECE_SAMPLES
 from streamid.engine.gallery import Gallery
 from streamid.errors import StreamidError
-from streamid.events import End, Event, Failure, Turn
+from streamid.events import End, Event, Failure, Turn, Watch
 from streamid.session import Session
 from streamid.sources.capture import CaptureSource, is_capture
 from streamid.sources.files import CHUNK_SAMPLES, Channels, read_channels
 
 MAX_FILES_IN_BATCH = 64
+
+Found = TypeVar("Found", Turn, Watch)
+
+
+def by_stream(events: Iterable[Found]) -> dict[str, list[Found]]:
+    streams: dict[str, list[Found]] = {}
+    for event in events:
+        streams.setdefault(event.stream, []).append(event)
+    return streams
 
 
 class Result(msgspec.Struct):
@@ -26,19 +36,19 @@ class Result(msgspec.Struct):
     path: str
     events: list[End | Failure] = []
     turns: list[Turn] = []
+    watches: list[Watch] = []
+    voices: list[Voice] = []
 
-    def add(self, events: Iterable[Event]) -> None:
+    @property
+    def failure(self) -> Failure | None:
+        return next((event for event in self.events if isinstance(event, Failure)), None)
+
+    def add(self, events: Iterable[Event | Voice]) -> None:
+        lists: dict[type, list] = {End: self.events, Turn: self.turns, Watch: self.watches, Voice: self.voices}
         for event in events:
-            if isinstance(event, Turn):
-                self.turns.append(event)
-            elif isinstance(event, End):
-                self.events.append(event)
-
-    def turns_by_stream(self) -> dict[str, list[Turn]]:
-        turns: dict[str, list[Turn]] = {}
-        for turn in self.turns:
-            turns.setdefault(turn.stream, []).append(turn)
-        return turns
+            if isinstance(event, Voice):
+                event.file = self.path
+            lists.get(type(event), []).append(event)
 
     @classmethod
     def failed(cls, file: Input, reason: object) -> Self:
@@ -46,8 +56,12 @@ class Result(msgspec.Struct):
 
 
 class FileIdentifier:
-    def __init__(self, gallery: Gallery, config: Config, channels: Channels = "mix", turns: bool = False) -> None:
-        self._new_session = partial(Session, gallery, config, decisions=False, turns=turns, hindsight=True)
+    def __init__(
+        self, gallery: Gallery, config: Config, channels: Channels = "mix", turns: bool = False, voices: bool = False
+    ) -> None:
+        """With `voices`, results hold what it takes to compare their people with other files'."""
+        kind = VoiceSession if voices else Session
+        self._new_session = partial(kind, gallery, config, decisions=False, turns=turns, hindsight=True)
         self._config, self._channels = config, channels
         self._session, self._slots = self._new_session(), SlotPool()
 
@@ -95,10 +109,22 @@ class FileIdentifier:
             while not source.finished:
                 batch = source.read()
                 batch.opened = {slot: file.name + name[len(file.path) :] for slot, name in batch.opened.items()}
-                result.add(session.process(batch))
+                for found in _closed_streams(session, batch).values():
+                    result.add(found)
         except (StreamidError, OSError) as error:
             return Result.failed(file, error)
         return result
+
+
+def _closed_streams(session: Session, batch: AudioBatch) -> dict[int, list[Event | Voice]]:
+    """Process a batch. Returns what was found in each slot that it closes."""
+    streams, slots, own = {}, iter(batch.closed), list[Event | Voice]()
+    for event in session.process(batch):  # with hindsight, a stream's turns and watches come just before its end
+        own.append(event)
+        if isinstance(event, End):
+            own += session.take_voices(event) if isinstance(session, VoiceSession) else ()
+            streams[next(slots)], own = own, []
+    return streams
 
 
 class _SharedBatch:
@@ -132,16 +158,11 @@ class _SharedBatch:
 
     def flush(self) -> list[Result]:
         closed: dict[int, PacketCounts | None] = {slot: None for _, slots in self._finished for slot in slots}
-        events = self._session.process(self._slots.recycle(AudioBatch.of(self._blocks, self._opened, closed)))
-        ends, own = {}, list[Event]()
-        slots_in_order = iter(closed)
-        for event in events:  # with hindsight, a stream's turns come just before its end
-            own.append(event)
-            if isinstance(event, End):
-                ends[next(slots_in_order)], own = own, []
+        batch = self._slots.recycle(AudioBatch.of(self._blocks, self._opened, closed))
+        streams = _closed_streams(self._session, batch)
         for result, slots in self._finished:
-            if not result.events:
-                result.add(event for slot in slots for event in ends[slot])
+            if not result.failure:
+                result.add(found for slot in slots for found in streams[slot])
         results = [result for result, _ in self._finished]
         self._reset()
         return results

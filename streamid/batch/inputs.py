@@ -44,3 +44,11 @@ def is_pipe(path: str) -> bool:
 def find_inputs(paths: Iterable[str]) -> list[Input]:
     """A folder without recordings stays in the list, to be reported in its turn."""
     return [inspect(file) for file in expand_folders(paths, captures=True)]
+
+
+def distinct(inputs: Iterable[Input]) -> list[Input]:
+    """Without a file that has been named before, by any path."""
+    first: dict[str, Input] = {}
+    for file in inputs:
+        first.setdefault(file.stamp if file.size else file.path, file)
+    return list(first.values())

@@ -23,15 +23,17 @@ class Job:
     config: Config
     channels: Channels
     turns: bool
+    voices: bool
 
     @classmethod
-    def load(cls, config: Config, channels: Channels = "mix", turns: bool = False) -> Self:
+    def load(cls, config: Config, channels: Channels = "mix", turns: bool = False, voices: bool = False) -> Self:
         sdp = config.rtp.sdp and str(Path(config.rtp.sdp).absolute())
         rtp = msgspec.structs.replace(config.rtp, listen=(), sdp=sdp)
         require_folder(config)
-        gallery = load_gallery(config, allow_empty=turns)
-        check_info(config.stream, gallery)
-        return cls(gallery, Config(decision=config.decision, stream=config.stream, rtp=rtp), channels, turns)
+        gallery = load_gallery(config, allow_empty=turns or voices)
+        check_info(config.stream, gallery, config.watch)
+        deciding = Config(decision=config.decision, stream=config.stream, watch=config.watch, rtp=rtp)
+        return cls(gallery, deciding, channels, turns, voices)
 
     @property
     def fingerprint(self) -> str:
@@ -42,4 +44,4 @@ class Job:
         return digest(repr([self.gallery.fingerprint, self.config, types, self.channels, self.turns]))
 
     def identifier(self) -> FileIdentifier:
-        return FileIdentifier(self.gallery, self.config, self.channels, self.turns)
+        return FileIdentifier(self.gallery, self.config, self.channels, self.turns, self.voices)

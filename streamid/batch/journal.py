@@ -10,10 +10,10 @@ from typing import Annotated
 
 import msgspec
 
-from streamid.batch.identifier import Result
+from streamid.batch.identifier import Result, by_stream
 from streamid.batch.inputs import Input
 from streamid.errors import StreamidError
-from streamid.events import End, Failure, Turn
+from streamid.events import End, Failure, Turn, Watch
 
 MAX_LINE_BYTES = 1 << 26  # the turns of weeks of talk
 
@@ -28,6 +28,7 @@ class _Line(End, tag="end", kw_only=True):
     job: str
     stamp: str = ""
     turns: list[Turn] = []  # noqa: RUF012 (msgspec copies it)
+    watches: list[Watch] = []  # noqa: RUF012
 
 
 class _Origin(msgspec.Struct, tag_field="event", tag="end"):
@@ -76,9 +77,9 @@ class Journal:
             raise StreamidError(f"{self._path} is being written by another run") from None
 
     def _append(self, result: Result, stamp: str) -> Result:
-        if result.path not in self._written and not isinstance(result.events[0], Failure):
+        if result.path not in self._written and not result.failure:
             self._written.add(result.path)
-            turns = result.turns_by_stream()
+            turns, watches = by_stream(result.turns), by_stream(result.watches)
             lines = [
                 _Line(
                     *msgspec.structs.astuple(end),
@@ -87,6 +88,7 @@ class Journal:
                     job=self._job,
                     stamp=stamp,
                     turns=turns.pop(end.stream, []),
+                    watches=watches.pop(end.stream, []),
                 )
                 for end in result.events
             ]
@@ -145,4 +147,5 @@ def _write(descriptor: int, lines: list[_Line]) -> None:
 
 def _result(lines: list[_Line]) -> Result:
     ends: list[End | Failure] = [End(*(getattr(line, name) for name in End.__struct_fields__)) for line in lines]
-    return Result(lines[0].file, ends, [turn for line in lines for turn in line.turns])
+    turns, watches = [turn for line in lines for turn in line.turns], [each for line in lines for each in line.watches]
+    return Result(lines[0].file, ends, turns, watches)

@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from streamid.cli import options
+from streamid.cli import batches, options
 from streamid.cli.allocator import keep_freed_memory
 from streamid.errors import StreamidError
 from streamid.terminal.text import printable
@@ -17,55 +16,28 @@ from streamid.terminal.text import printable
 if TYPE_CHECKING:
     from streamid.batch.identifier import Result
     from streamid.batch.inputs import Input
-    from streamid.batch.job import Job
-
-MAX_JOBS = 256  # each takes three of the 1,024 file descriptors that a process usually has
-
-
-def _channels(text: str) -> str | int:
-    if text not in ("mix", "split") and not text.isdecimal():
-        raise argparse.ArgumentTypeError("use mix, split or a channel's number")
-    return int(text) if text.isdecimal() else text
-
-
-def _jobs(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= MAX_JOBS):
-        raise argparse.ArgumentTypeError(f"use a number from 1 to {MAX_JOBS}")
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="audio files, folders, and pcap or pcapng captures")
+    batches.add_arguments(parser, channels="mix")
     options.add_json(parser)
     options.add_decision(parser)
     options.add_stream(parser)
-    parser.add_argument(
-        "--channels", type=_channels, default="mix", metavar="mix|split|N", help="mix them, judge each, or pick one"
-    )
-    parser.add_argument("--sdp", dest="rtp.sdp", metavar="FILE", help="maps a capture's dynamic payload types")
     parser.add_argument("--timeline", action="store_true", help="list who spoke when; with --json, as `turn` events")
     parser.add_argument("--rttm", type=Path, metavar="FILE", help="write who spoke when as RTTM")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="append results as JSON, and skip the files that it already holds"
     )
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--jobs", type=_jobs, default=1, metavar="N", help="spread the files over N processes")
-    where.add_argument("--cluster", metavar="ADDRESS", help="spread them over the workers of a Dask scheduler")
-    parser.add_argument("--tls-ca", metavar="FILE", help="the cluster's certificate authority")
-    parser.add_argument("--tls-cert", metavar="FILE", help="this client's certificate")
-    parser.add_argument("--tls-key", metavar="FILE", help="this client's private key")
 
 
 def run(args: argparse.Namespace) -> int:
-    from streamid.batch.inputs import find_inputs, is_pipe
+    from streamid.batch.inputs import find_inputs
     from streamid.batch.job import Job
 
     keep_freed_memory()
     config, inputs = options.load(args), find_inputs(args.paths)
     _protect_files(args)
-    if piped := any(file.size is None and is_pipe(file.path) for file in inputs):
-        # FFmpeg waits on a pipe through Python's handler. Dying loses nothing: each result is written as it comes.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    batches.die_on_interrupt_if_piped(inputs)
     job = Job.load(config, args.channels, turns=args.timeline or bool(args.rttm))
     with ExitStack() as stack:
         if args.output:
@@ -75,17 +47,14 @@ def run(args: argparse.Namespace) -> int:
             remaining = [file for file in inputs if not journal.holds(file)]
             if held := len(inputs) - len(remaining):
                 print(f"{held} of {len(inputs)} files are already done.", file=sys.stderr)
-            results = journal.complete(inputs, _identify(remaining, job, args, stack))
+            results = journal.complete(inputs, batches.results(remaining, job, args, stack))
         else:
-            results = _identify(inputs, job, args, stack)
+            results = batches.results(inputs, job, args, stack)
         if args.rttm:
             results = _write_rttm(results, inputs, stack.enter_context(args.rttm.open("w", encoding="utf-8")))
         quiet = args.output and not (args.json or args.timeline)
-        # The bar hides the cursor, and dying would leave it hidden.
-        if len(inputs) > 1 and not piped and sys.stderr.isatty() and (quiet or not sys.stdout.isatty()):
-            from streamid.progress import progress_bars
-
-            results = iter(stack.enter_context(progress_bars()).track(results, len(inputs), description="Identifying"))
+        if quiet or not sys.stdout.isatty():
+            results = batches.with_progress(results, len(inputs), "Identifying", stack)
         return _print(results, args, quiet, width=max(len(file.name) for file in inputs))
 
 
@@ -105,21 +74,6 @@ def _same_file(one: Path, other: Path) -> bool:
     return one.samefile(other) if one.exists() and other.exists() else os.path.realpath(one) == os.path.realpath(other)
 
 
-def _identify(inputs: list["Input"], job: "Job", args: argparse.Namespace, stack: ExitStack) -> Iterator["Result"]:
-    from streamid.batch.dispatch import dispatch
-
-    if args.cluster is not None:
-        from streamid.batch.cluster import ClusterPool, TlsFiles
-
-        tls = TlsFiles(args.tls_ca, args.tls_cert, args.tls_key)
-        return dispatch(inputs, job, stack.enter_context(closing(ClusterPool(job, args.cluster, tls))))
-    if (count := min(args.jobs, sum(file.size is not None for file in inputs))) > 1:
-        from streamid.batch.processes import ProcessPool
-
-        return dispatch(inputs, job, stack.enter_context(closing(ProcessPool(job, count))))
-    return job.identifier().identify(inputs)
-
-
 def _write_rttm(results: Iterator["Result"], inputs: list["Input"], rttm: TextIO) -> Iterator["Result"]:
     from streamid.batch.rttm import recording_ids, rttm_lines
 
@@ -132,6 +86,7 @@ def _write_rttm(results: Iterator["Result"], inputs: list["Input"], rttm: TextIO
 
 
 def _print(results: Iterator["Result"], args: argparse.Namespace, quiet: bool, width: int) -> int:
+    from streamid.batch.identifier import by_stream
     from streamid.events import Failure, to_json_lines
 
     if readable := not (args.json or quiet):
@@ -139,15 +94,15 @@ def _print(results: Iterator["Result"], args: argparse.Namespace, quiet: bool, w
 
     failed = False
     for result in results:
-        turns = result.turns_by_stream() if args.timeline else {}
+        turns, watches = by_stream(result.turns if args.timeline else []), by_stream(result.watches)
         for event in result.events:
-            own = turns.pop(event.stream, [])
+            own, watched = turns.pop(event.stream, []), watches.pop(event.stream, [])
             if args.json:
-                sys.stdout.buffer.write(to_json_lines([*own, event]))
+                sys.stdout.buffer.write(to_json_lines([*own, *watched, event]))
             if isinstance(event, Failure):
                 failed = True
-                print(printable(f"streamid: {event.stream}: {event.message}"), file=sys.stderr)
+                batches.report(event)
             elif readable:
-                print(describe(event, own, width))
+                print(describe(event, own, watched, width))
         sys.stdout.flush()
     return int(failed)

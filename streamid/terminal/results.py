@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamid.events import End, Turn
+from streamid.events import End, Turn, Watch
 from streamid.names import shown
 from streamid.terminal.text import printable
 
@@ -19,7 +19,7 @@ MAX_PADDING = 60
 
 def print_speakers(rows: Sequence[dict[str, Any]]) -> None:
     grouped = any(row["groups"] for row in rows)
-    table = _table("Speaker", ("Recordings", "Audio", "Speech", "Band"))
+    table = plain_table("Speaker", ("Recordings", "Audio", "Speech", "Band"))
     if grouped:
         table.add_column("Groups", overflow="fold")
     for row in rows:
@@ -29,13 +29,13 @@ def print_speakers(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def print_recordings(rows: Sequence[dict[str, Any]]) -> None:
-    table = _table("Recording", ("Audio", "Speech", "Band"))
+    table = plain_table("Recording", ("Audio", "Speech", "Band"))
     for row in rows:
         table.add_row(row["id"], *_audio_cells(row))
     Console().print(table)
 
 
-def _table(first: str, others: Iterable[str]) -> Table:
+def plain_table(first: str, others: Iterable[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     table.add_column(first, overflow="fold")
     for heading in others:
@@ -47,10 +47,11 @@ def _audio_cells(row: dict[str, Any]) -> tuple[str, ...]:
     return f"{row['seconds']:.0f} s", f"{row['speech_seconds']:.0f} s", row["band"]
 
 
-def describe(end: End, turns: Sequence[Turn], width: int) -> str:
-    """One line for a stream, then one for each of its turns, and each person's talk time."""
+def describe(end: End, turns: Sequence[Turn], watches: Sequence[Watch], width: int) -> str:
+    """One line for a stream, then one for each watched voice and each turn, and each person's talk time."""
     name = printable(end.stream)
     lines = [f"{name}{' ' * (min(width, MAX_PADDING) - cell_len(name))}  {printable(_verdict(end))}"]
+    lines += [printable(f"  ⚑ {shown(watch.speaker)}, of {watch.group}, is heard") for watch in watches]
     talk: Counter[str] = Counter()
     for turn in turns:
         lines.append(f"  {_clock(turn.start)} - {_clock(turn.end)}  {printable(turn.label)}")

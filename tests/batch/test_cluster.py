@@ -82,6 +82,15 @@ def held(client):
     return client.run(lambda dask_worker: [type(value).__name__ for value in dask_worker.data.values()])
 
 
+def test_callers_are_the_same_on_a_cluster(cluster, models, clips):
+    cluster.add_worker()
+    here, there = (
+        streamid("callers", clips, "--json", "--models", models, *more) for more in ([], ["--cluster", cluster.address])
+    )
+    assert json.loads(here.stdout)["callers"][0]["recordings"] > 1
+    assert there.stdout == here.stdout
+
+
 def test_every_file_appears_once_when_a_worker_is_killed(cluster, models, many, expected):
     victim, _ = cluster.add_worker(), cluster.add_worker(threads=2)
     with cluster.client() as client:

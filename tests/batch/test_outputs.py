@@ -116,3 +116,17 @@ def test_bad_rttm_names_the_line_and_the_cause(tmp_path, monkeypatch, line, caus
     (tmp_path / "a.rttm").write_bytes((LINE + line).encode())
     with pytest.raises(StreamidError, match=f"a.rttm.*{cause}"):
         read_rttm(tmp_path / "a.rttm")
+
+
+def test_a_watched_voice_is_reported_with_its_own_file_and_again_on_resuming(identify, models, tmp_path, capsys):
+    watched = str(shutil.copytree(models, tmp_path / "watched"))
+    assert main(["speakers", "group", "fraud", "John", "--models", watched]) == 0
+    wav(tmp_path / "cori.wav", unheard("Cori"))
+    arguments = "cori.wav", "john.wav", "--models", watched, "--watch", "fraud", "--claim", "Cori", "--output", "kept"
+    capsys.readouterr()
+    for _ in range(2):
+        printed = [(event["event"], event["stream"], event["speaker"]) for event in identify(*arguments)[1]]
+        assert printed == [("end", "cori.wav", "Cori"), ("watch", "john.wav", "John"), ("end", "john.wav", "John")]
+    main(["identify", *arguments[1:-2]])
+    assert "⚑ John, of fraud, is heard" in capsys.readouterr().out
+    assert identify("john.wav", "--watch", "fraud")[0] == 2  # nobody is in it there

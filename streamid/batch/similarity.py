@@ -1,0 +1,96 @@
+"""Scores between the voices of an archive, in deviations above a stranger from the same archive.
+
+The calibration predicts what strangers score from the lengths and channels of two recordings, but must allow for any
+population. A cohort of the archive's own voices shows what they score here. A score is the mean of both views, and the
+calibration's alone where the archive has too few people to show anything.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamid.batch.voices import Voice
+from streamid.dsp.lanes import Floats
+from streamid.models.calibration import peer_shares
+from streamid.models.model import Model
+from streamid.models.scoring import Expected, alone_inputs, fuse
+
+MAX_COHORT = 200
+MAX_CANDIDATES = 2000  # for the cohort
+# A voice that is more like a member than all but this share of strangers are may be that member. It stays out of the
+# cohort, so an agent who is on every call counts as one person or a few.
+LIKE_A_MEMBER = 0.01
+
+
+class Similarity:
+    """Voices are known by their places in the sequence, and all have the band."""
+
+    def __init__(self, voices: Sequence[Voice], band: int, model: Model) -> None:
+        self._model = model
+        self._probes, self._records = zip(*(voice.sides[band] for voice in voices), strict=True)
+        self.embeddings: Floats = np.array([probe.embedding for probe in self._probes])
+        like_a_member = model.calibration.thresholds.alone.quantile(LIKE_A_MEMBER)
+        cohort, self.people = self._choose_cohort(like_a_member)
+        self._share = peer_shares(len(cohort) - 1)[1]
+        if not self._share:
+            return
+        records = self._joined(cohort)
+        similarities, calibrated = np.array(
+            [np.array(self._compare(voice, records), np.float32) for voice in range(len(voices))]
+        ).swapaxes(0, 1)
+        # The likest member may be the voice's own person, as it is for each member.
+        likest = np.arange(len(voices)), calibrated.argmax(axis=1)
+        strangers = np.ones(calibrated.shape, bool)
+        strangers[likest] = calibrated[likest] < like_a_member
+        strangers[cohort, range(len(cohort))] = False
+        self._centres, spreads = _centre_and_spread(np.where(strangers, similarities, np.nan), axis=1)
+        self._spreads = np.sqrt(spreads * np.median(spreads))  # one voice's alone is a rough estimate
+        self._calibrated = _centre_and_spread(calibrated[strangers])
+        both = self._both_views(np.arange(len(voices))[:, None], cohort, similarities, calibrated)
+        self._both = _centre_and_spread(both[strangers])
+
+    def __call__(self, voice: int, others: Sequence[int]) -> np.ndarray:
+        similarities, calibrated = self._compare(voice, self._joined(others))
+        if not self._share:
+            return calibrated
+        scores = _standardised(self._both_views(voice, others, similarities, calibrated), *self._both)
+        return calibrated + self._share * (scores - calibrated)
+
+    def _both_views(
+        self, voice: int | np.ndarray, others: Sequence[int], similarities: np.ndarray, calibrated: np.ndarray
+    ) -> np.ndarray:
+        sides = (_standardised(similarities, self._centres[side], self._spreads[side]) for side in (voice, [*others]))
+        return sum(sides) / 2 + _standardised(calibrated, *self._calibrated)  # the first term is S-norm
+
+    def _choose_cohort(self, like_a_member: float) -> tuple[list[int], int]:
+        """Voices that are unlike each other, and how many of those the whole archive might have."""
+        first, *others = np.random.default_rng(0).permutation(len(self._probes))[:MAX_CANDIDATES].tolist()
+        cohort, records, tried = [first], self._records[first], 1
+        for voice in others:
+            tried += 1
+            if self._compare(voice, records)[1].max() < like_a_member:
+                records = self._joined(cohort := [*cohort, voice])
+                if len(cohort) == MAX_COHORT:
+                    break
+        return cohort, round(len(cohort) / tried * len(self._probes))
+
+    def _joined(self, voices: Sequence[int]) -> np.ndarray:
+        """As bytes, which NumPy joins far more quickly than fields."""
+        return np.concatenate([self._records[voice].view(np.uint8) for voice in voices]).view(self._records[0].dtype)
+
+    def _compare(self, voice: int, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The similarities, and their scores by the calibration."""
+        probe, fitted = self._probes[voice], self._model.calibration.normalisation
+        pairs = self._model.space.pairs(probe._replace(supervector=probe.supervector.astype(np.float32)), records)
+        similarities = fuse(pairs, fitted.weights)
+        return similarities, _standardised(similarities, *Expected.of(fitted.alone, *alone_inputs(pairs)))
+
+
+def _centre_and_spread(values: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A normal distribution's mean and deviation, from quantiles, which a few true matches hardly move."""
+    low, middle, high = np.nanquantile(values, [0.16, 0.5, 0.84], axis=axis)
+    return middle, (high - low) / 2
+
+
+def _standardised(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return (values - centre) / spread
