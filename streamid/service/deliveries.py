@@ -46,7 +46,7 @@ def signed_headers(key: bytes, message_id: str, body: bytes) -> dict[str, str]:
 
 
 class Endpoint:
-    """Used only on the network thread. Each stream's events go in order, and a stream that is stuck holds no other up."""
+    """Used only on the network thread. Each stream's events go in order; one that is stuck holds no other up."""
 
     def __init__(self, settings: WebhookSettings, counts: Counter[str]) -> None:
         self.settings, self._counts = settings, counts

@@ -46,7 +46,7 @@ class EventIndex:
 
     def _tagged(self, key: str, value: str) -> Sequence[Event]:
         if key not in self._by_tag:
-            self._by_tag[key] = by_value = defaultdict(list)
+            by_value = self._by_tag.setdefault(key, defaultdict(list))
             for event in self._events:
                 if event.tags:
                     by_value[event.tags.get(key)].append(event)

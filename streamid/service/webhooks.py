@@ -29,7 +29,7 @@ def _hooks(config: Config) -> Hooks:
 
 
 class Webhooks(Service):
-    """Idle, and without an HTTP client loaded, until the settings name a URL. A reload may add, change or remove one."""
+    """Idle, and without an HTTP client loaded, until the settings name a URL. A reload may change the URLs."""
 
     def __init__(self, config: Config) -> None:
         self._first_hooks = _hooks(config)

@@ -3,7 +3,9 @@ import hashlib
 import json
 import socket
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +15,7 @@ from mqtt_rig import mosquitto
 from service_rig import Listener, free_port, pcm, until
 from wyoming.asr import Transcript, TranscriptChunk
 from wyoming.error import Error
-from wyoming.event import Event
+from wyoming.event import Event, read_event, write_event
 from wyoming.info import Describe
 from wyoming_rig import INFO, WORDS, Client, ask, command, recogniser
 
@@ -21,6 +23,8 @@ from streamid.config import load_config
 from streamid.errors import StreamidError
 from streamid.events import Decision, Leaders
 from streamid.service.mqtt.sink import MqttSink
+from streamid.service.uploads import UploadSource
+from streamid.service.wyoming import relay
 from streamid.service.wyoming.command import verdict_so_far
 from streamid.service.wyoming.messages import read_message
 from streamid.service.wyoming.proxy import WyomingProxy
@@ -251,6 +255,30 @@ def test_malformed_messages_are_refused_with_the_cause(raw, cause):
 
     with pytest.raises(StreamidError, match=cause):
         asyncio.run(read())
+
+
+def test_a_stuck_engine_holds_up_no_transcript_and_an_idle_client_is_let_go(configure, monkeypatch):
+    monkeypatch.setattr(relay, "IDLE_SECONDS", 2.0)
+    counters = Counter()
+
+    def converse(connection):
+        with connection, connection.makefile("rwb") as file:
+            for event in command(SILENCE[:3200]):
+                write_event(event, file)
+            return [read_event(file).data["text"] for _ in range(2)]
+
+    async def serve(config):
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=ours)
+        unread = UploadSource()
+        with closing(writer):
+            running = relay.Relay(writer, config, unread, MqttSink(config), counters).run(reader)
+            return (await asyncio.gather(running, asyncio.to_thread(converse, theirs)))[1]
+
+    with recogniser() as stand_in:
+        transcript, error = asyncio.run(serve(load_config(configure(wyoming={"asr": stand_in.uri}))))
+    assert transcript == WORDS and "neither side sent anything" in error
+    assert counters == {"wyoming_commands": 1, "wyoming_unidentified_commands": 1, "wyoming_errors": 1}
 
 
 def test_a_late_engine_gives_a_name_only_for_one_voice_heard_nearly_to_the_end():

@@ -13,7 +13,7 @@ EXPIRE_SECONDS = 60
 def discovery(name: str, node: str, topic: str) -> dict[str, str]:
     """Messages by their topics under the discovery prefix. `topic` is the one above the listener's own."""
     identifier = f"streamid_{node}"
-    entities = {
+    entities: dict[tuple[str, str], dict[str, object]] = {
         ("sensor", "speaker"): {"name": "Speaker", "icon": "mdi:account-voice", "expire_after": EXPIRE_SECONDS},
         # The value and the attributes share a message, so that no automation sees one without the other.
         ("sensor", "last_speaker"): {
