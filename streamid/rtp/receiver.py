@@ -10,20 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.audio import TELEPHONE_RATE, AudioBatch, Block, PacketCounts, SlotPool
+from streamid.config.engine import NO_INFO, StreamInfo
 from streamid.config.rtp import RtpSettings
-from streamid.rtp.admission import admit
+from streamid.rtp.admission import TRAILING, admit
 from streamid.rtp.batches import join_batches
 from streamid.rtp.concealment import Concealer
-from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, concatenate, split_address
-from streamid.rtp.formats import format_table
-from streamid.rtp.pcm import decode_pcm
+from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams, Table, concatenate, split_address
+from streamid.rtp.expectations import Expectation, Expectations, Match
+from streamid.rtp.formats import Aliases, format_table
+from streamid.rtp.pcm import Laid, lay_out
 from streamid.rtp.playout import release
 from streamid.rtp.reports import Reporter, label
-from streamid.rtp.state import COUNTERS, ENDED, FIRST_NUMBER, FREE, HOLD, NEVER, OPEN, PACKET, PLAY, SHARED, STREAM
+from streamid.rtp.resampling import Resampler
+from streamid.rtp.state import (
+    COUNTERS,
+    ENDED,
+    FIRST_NUMBER,
+    FREE,
+    HOLD,
+    NEVER,
+    OPEN,
+    PACKET,
+    PLAY,
+    REFUSED,
+    SHARED,
+    STREAM,
+)
 from streamid.rtp.streams import BUCKETS, claim, is_permitted
 
 if TYPE_CHECKING:
-    from streamid.rtp.transcoding import Transcoder
+    from streamid.rtp.decoders import Decoders
 
 CANDIDATE_ROWS = 4096  # beyond the stream limit, for senders seen once and those refused
 
@@ -43,10 +59,12 @@ class Receiver:
         self._buckets = np.zeros(BUCKETS, np.int32)
         self._held = Datagrams(np.zeros(0, np.uint8), np.zeros(0, PACKET))
         self._formats = format_table({})
+        self._expectations, self._aliases = Expectations(), Aliases()
         self._rows: dict[int, int] = {}  # by slot
         self._opened: dict[int, str] = {}
         self._lengths: dict[int, tuple[int, int]] = {}  # by row, the packets and ticks of a replayed stream, once sent
-        self._transcoders: dict[int, Transcoder] = {}  # by row
+        self._decoders: Decoders | None = None
+        self._resamplers: dict[int, Resampler] = {}  # by row
         self._concealer = Concealer()
         self._reporter = Reporter(prefix)
         self._streams_opened = self._lost_in_closed = self._lost = 0
@@ -54,10 +72,8 @@ class Receiver:
 
     def configure(self, settings: RtpSettings, types: Mapping[int, str]) -> None:
         """Open streams go on, unless their sender is no longer permitted."""
-        self._conceal = settings.conceal
-        formats, held = format_table(types), self._held.table
-        held["readable"] &= (formats == self._formats)[held["format_row"]]  # they were measured as the old format
-        self._formats = formats
+        self._conceal, self._types = settings.conceal, types
+        self._set_formats()
         self._networks = _network_table(settings.allow)
         self._shared["reorder"] = round(settings.reorder_seconds * SECOND)
         self._shared["idle"] = round(settings.idle_seconds * SECOND)
@@ -69,13 +85,44 @@ class Receiver:
             if not is_permitted(self._networks, stream["address_high"], stream["address_low"]):
                 stream["state"] = ENDED if stream["state"] >= OPEN else FREE
 
+    def announce(self, expectation: Expectation, since: int, amend: bool = False) -> None:
+        """It replaces any other with its match, whose streams end, unless it only `amend`s their payload types."""
+        known = len(self._aliases.types)
+        aliases = self._aliases.of(expectation.types, self._types)
+        if len(self._aliases.types) > known:
+            self._set_formats()
+        if amend and (number := self._expectations.amend(expectation.match, aliases)):
+            self._streams["aliases"][self._rows_of(number)] = aliases
+            return
+        self.withdraw(expectation.match, since)
+        self._expectations.add(expectation, aliases, since)
+        self._shared["latest_expectation"] = self._expectations.latest
+
+    def withdraw(self, match: Match, until: int) -> None:
+        """Its streams end then, and whatever they go on to send makes new ones."""
+        rows = self._rows_of(self._expectations.retire(match, until))
+        self._streams["until"][rows] = until
+        self._streams["deadline"][rows] = self._streams["deadline"][rows].clip(max=until)
+
+    def forget(self, match: Match, now: int, end_streams: bool) -> None:
+        """No more streams fit it. Those that have may end with the next batch, as `dismiss` ends one."""
+        rows = self._rows_of(self._expectations.retire(match, now))
+        if end_streams:
+            self._dismiss(rows)
+
+    def dismiss(self, slot: int) -> None:
+        """End a stream with the next batch, and ignore the packets that trail it."""
+        self._dismiss(self._rows[slot])
+
     def receive(self, datagrams: Datagrams, now: int) -> AudioBatch:
         """Take everything that has arrived up to `now`, and give the audio that is ready."""
         data, packets = self._admit(datagrams)
         if not (len(packets) or len(datagrams.table) or self._rows):
             return AudioBatch()
         streams = self._streams[: self._shared["rows_used"]]
-        streams["state"][(streams["state"] == OPEN) & (streams["deadline"] < now)] = ENDED
+        streams["state"][(streams["state"] == OPEN) & ((streams["deadline"] < now) | (streams["dismissed"] != 0))] = (
+            ENDED
+        )
         streams["state"][list(self._lengths)] = ENDED
         for row in np.flatnonzero((streams["state"] >= OPEN) & (streams["slot"] < 0)).tolist():
             self._open(row, self._prefix + label(streams[row]))
@@ -84,11 +131,14 @@ class Receiver:
         order = np.argsort(packets["row"] << 44 | packets["number"])
         release(self._state, self._streams, self._formats, packets, order, now)
         self._held = Datagrams(data, packets).select(np.flatnonzero(packets["fate"] == HOLD))
-        batch, missing_ticks = self._decode(Datagrams(data, packets), order[packets["fate"][order] == PLAY], ended)
+        batch, missing_ticks = self._play(Datagrams(data, packets), order[packets["fate"][order] == PLAY], ended)
         self._reporter.check(self._shared, self._streams, self._formats)
 
         batch.opened, self._opened = self._opened, {}
-        batch.closed = dict(map(self._close, ended))
+        if self._expectations.latest:
+            batch.described = self._describe(streams)
+            self._expectations.prune(now)
+        batch.closed = dict(self._close(row, now) for row in ended)
         if self._conceal != "skip":
             batch = self._concealer.fill(batch, missing_ticks, self._conceal == "repeat")
         return self._slots.recycle(batch) if self._owns_slots else batch
@@ -124,20 +174,41 @@ class Receiver:
         totals = {name: int(self._shared[name]) for name in COUNTERS}
         return {**totals, "packets_lost": self._lost, "streams_opened": self._streams_opened}
 
+    def _dismiss(self, rows: NDArray[np.intp] | int) -> None:
+        self._streams["dismissed"][rows], self._streams["tried"][rows] = True, self._expectations.latest
+
+    def _set_formats(self) -> None:
+        formats, held = format_table({**self._types, **self._aliases.types}), self._held.table
+        held["readable"] &= (formats == self._formats)[held["format_row"]]  # they were measured as the old format
+        self._formats = formats
+
+    def _rows_of(self, expectation: int) -> NDArray[np.intp]:
+        streams = self._streams[: self._shared["rows_used"] if expectation else 0]
+        return np.flatnonzero((streams["expectation"] == expectation) & (streams["state"] != FREE))
+
+    def _describe(self, streams: Table) -> dict[int, StreamInfo]:
+        """Of the open streams that have found their expectation since the last batch."""
+        rows = np.flatnonzero((streams["expectation"] != streams["described"]) & (streams["state"] >= OPEN))
+        streams["described"][rows] = numbers = streams["expectation"][rows]
+        infos = map(self._expectations.infos.get, numbers.tolist())
+        return {slot: info for slot, info in zip(streams["slot"][rows].tolist(), infos, strict=True) if info}
+
     def _admit(self, datagrams: Datagrams) -> Datagrams:
         """The new packets, then those held over from earlier batches."""
         packets = np.empty(len(datagrams.table), PACKET)
-        count = admit(self._state, self._streams, self._buckets, self._formats, self._networks, *datagrams, packets)
+        tables = self._streams, self._buckets, self._formats, self._networks, self._expectations.table
+        count = admit(self._state, *tables, *datagrams, packets)
         if not len(self._held.table):
             return Datagrams(datagrams.data, packets[:count])
         self._held.table["start"] += len(datagrams.data)
         data = np.concatenate([datagrams.data, self._held.data])
         return Datagrams(data, concatenate([packets[:count], self._held.table]))
 
-    def _decode(self, packets: Datagrams, order: NDArray[np.intp], ended: list[int]) -> tuple[AudioBatch, NDArray]:
-        transcoded = self._streams["transcoded"][packets.table["row"][order]] != 0
-        batch, missing_ticks = decode_pcm(self._streams, self._formats, *packets, order[~transcoded])
-        blocks = self._transcode(packets.select(order[transcoded])) if transcoded.any() else []
+    def _play(self, packets: Datagrams, order: NDArray[np.intp], ended: list[int]) -> tuple[AudioBatch, NDArray]:
+        """The audio, and the ticks lost just before each of its blocks."""
+        resampled = self._streams["resampled"][packets.table["row"][order]] != 0
+        batch, missing_ticks, *_ = self._decode(packets, order[~resampled])
+        blocks = self._resample(packets, order[resampled]) if resampled.any() else []
         for row in ended:
             blocks += self._last_blocks(row)
         if not blocks:
@@ -145,23 +216,28 @@ class Receiver:
         others = AudioBatch.of([block for block, _ in blocks])
         return join_batches([batch, others]), np.concatenate([missing_ticks, [ticks for _, ticks in blocks]])
 
-    def _transcode(self, packets: Datagrams) -> list[tuple[Block, int]]:
-        from streamid.rtp.transcoding import Transcoder  # PyAV is slow to import, and G.711 does without it
+    def _decode(self, packets: Datagrams, order: NDArray[np.intp]) -> Laid:
+        laid = lay_out(self._streams, self._formats, *packets, order)
+        if len(laid.undecoded):
+            from streamid.rtp.decoders import Decoders  # PyAV is slow to import, and G.711 does without it
 
-        data, table = packets
-        rows, types = table["row"], table["format_row"]
-        firsts = np.flatnonzero((np.diff(rows, prepend=0) != 0) | (table["joined"] == 0)).tolist()
-        forms = self._formats[["codec", "rate", "channels"]]
+            self._decoders = self._decoders or Decoders()
+            self._decoders.decode(self._formats, *packets, laid.undecoded, laid.batch.samples)
+        return laid
+
+    def _resample(self, packets: Datagrams, order: NDArray[np.intp]) -> list[tuple[Block, int]]:
+        batch, _, firsts, _ = self._decode(packets, order)
         blocks: list[tuple[Block, int]] = []
-        for first, end in itertools.pairwise([*firsts, len(table)]):
-            row = int(rows[first])
-            if row not in self._transcoders:
-                self._transcoders[row] = Transcoder(int(self._streams[row]["slot"]))
-            blocks += self._transcoders[row].push(data, table[first:end], forms[types[first]].item())
+        for first, (start, end) in zip(packets.table.take(firsts), itertools.pairwise(batch.bounds), strict=True):
+            if (row := int(first["row"])) not in self._resamplers:
+                self._resamplers[row] = Resampler(int(self._streams[row]["slot"]))
+            blocks += self._resamplers[row].push(batch.samples[start:end], first, self._formats[first["format_row"]])
         return blocks
 
     def _last_blocks(self, row: int) -> list[tuple[Block, int]]:
-        blocks = list(self._transcoders.pop(row).flush()) if row in self._transcoders else []
+        if self._decoders:
+            self._decoders.release(row)
+        blocks = list(self._resamplers.pop(row).flush()) if row in self._resamplers else []
         if row in self._lengths:
             stream, (packets, ticks) = self._streams[row], self._lengths.pop(row)
             stream["highest"] = FIRST_NUMBER + packets - 1
@@ -177,9 +253,11 @@ class Receiver:
         self._streams_opened += 1
         return slot
 
-    def _close(self, row: int) -> tuple[int, PacketCounts]:
+    def _close(self, row: int, now: int) -> tuple[int, PacketCounts]:
         slot, counts = int(self._streams[row]["slot"]), self._counts(row)
-        self._streams[row]["state"] = FREE
+        stream = self._streams[row]
+        stream["state"] = REFUSED if stream["dismissed"] else FREE
+        stream["deadline"] = now + TRAILING
         self._shared["open"] -= 1
         self._lost_in_closed += counts.lost
         del self._rows[slot]
@@ -203,4 +281,7 @@ def warm_up() -> None:
     """Compile or load every kernel, so that no packet waits for it."""
     receiver = Receiver(RtpSettings(conceal="repeat"), {})
     receiver.expect("", ssrc=0, clock=TELEPHONE_RATE)
-    receiver.finish()
+    receiver.announce(Expectation(Match(source="::1"), NO_INFO, {}), 0)
+    table = np.zeros(1, DATAGRAM)
+    table["length"] = len(g729 := np.frombuffer(bytearray(b"\x80\x12") + bytes(20), np.uint8))
+    receiver.finish(Datagrams(g729, table))
