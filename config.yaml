@@ -55,15 +55,17 @@ replay:
   codec: l16                # keeps the file's bandwidth; or pcmu, pcma, g722, opus
   packet_ms: 20
 
-# Health, metrics, events and audio over HTTP (docs/http.md).
+# The web page, the voice API, events and audio over HTTP (docs/http.md).
 http:
   listen:                   # HOST:PORT, or PORT for loopback; the same as --http
-  token:                    # required on any address but loopback
+  token:                    # one is made if unset
   hosts: []                 # DNS names that clients may use, besides localhost and this machine's name
   origins: []               # web pages that may open the WebSockets, such as https://app.example
   max_clients: 500          # WebSockets open at once
+  cert_file:                # serve HTTPS with this PEM certificate
+  key_file:                 # its key, unless that is in the same file
 
-# A current-speaker sensor and the events, over MQTT (docs/home-assistant.md).
+# Speaker sensors and the events, over MQTT (docs/home-assistant.md).
 mqtt:
   host:                     # the broker; MQTT is off without one
   port:                     # 1883, or 8883 with TLS
@@ -76,4 +78,27 @@ mqtt:
   name:                     # tells listeners on one broker apart; this machine's host name if unset
   topic_prefix: streamid
   discovery_prefix: homeassistant
-  events: all               # all, changes (all but decisions that repeat the last one) or none
+  events: all               # all, changes (all but decisions that repeat the last one) or none (only the sensors)
+
+# A speech-to-text proxy that names the speaker of Home Assistant's voice commands (docs/home-assistant.md).
+wyoming:
+  listen:                   # HOST:PORT, or PORT for loopback; the same as --wyoming
+  asr:                      # the recogniser behind it, such as tcp://127.0.0.1:10300
+  allow: []                 # addresses or networks that may connect; needed beyond loopback
+  drop: none                # commands that get an empty transcript: none, strangers, or unnamed (undecided ones too)
+  wait_seconds: 0.05        # the most that a transcript waits for its speaker to reach the broker
+
+# Asterisk's AudioSocket (docs/phone.md).
+audiosocket:
+  listen:                   # HOST:PORT, or PORT for loopback; the same as --audiosocket
+  allow: []                 # addresses or networks that may connect; needed beyond loopback
+  idle_seconds: 600         # a connection ends after this long without a message
+  max_streams: 4096         # further connections are refused and counted
+
+# URLs that events are posted to, signed as Standard Webhooks specifies (docs/phone.md).
+webhooks: []
+#  - url: https://crm.example/streamid
+#    secret:                # from `openssl rand -base64 32`
+#    events: [claim, watch, enrolment, end]
+#    tags: {}               # only events with all of these
+#    retry_seconds: 900     # how long an event is tried again

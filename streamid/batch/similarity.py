@@ -13,7 +13,7 @@ from streamid.batch.voices import Voice
 from streamid.dsp.lanes import Floats
 from streamid.models.calibration import peer_shares
 from streamid.models.model import Model
-from streamid.models.scoring import Expected, alone_inputs, fuse
+from streamid.models.scoring import expected_alone, fuse
 
 MAX_COHORT = 200
 MAX_CANDIDATES = 2000  # for the cohort
@@ -83,7 +83,7 @@ class Similarity:
         probe, fitted = self._probes[voice], self._model.calibration.normalisation
         pairs = self._model.space.pairs(probe._replace(supervector=probe.supervector.astype(np.float32)), records)
         similarities = fuse(pairs, fitted.weights)
-        return similarities, _standardised(similarities, *Expected.of(fitted.alone, *alone_inputs(pairs)))
+        return similarities, _standardised(similarities, *expected_alone(pairs, fitted))
 
 
 def _centre_and_spread(values: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -26,6 +26,11 @@ def alone_inputs(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     return pairs.conditions[..., :MEAN_CONDITIONS], pairs.conditions
 
 
+def expected_alone(pairs: Pairs, fitted: Normalisation) -> np.ndarray:
+    """The mean and spread of a stranger's similarity to each voice, from the conditions, as [2, voice]."""
+    return _expected_each(fitted.alone.mean, fitted.alone.log_spread, pairs.conditions)
+
+
 @kernel
 def peer_inputs(pairs: Pairs, weights: Weights, voice: int, peers: Ints) -> tuple[np.ndarray, np.ndarray]:
     """Likewise. At most one voice is talking, so the others' similarities show what anyone would get.
@@ -71,6 +76,14 @@ def _expected(means: Weights, spreads: Weights, mean_inputs: np.ndarray, inputs:
     for at in range(len(inputs)):
         log_spread += spreads[at] * inputs[at]
     return mean, math.exp(log_spread + mean * spreads[-1])
+
+
+@kernel
+def _expected_each(means: Weights, spreads: Weights, conditions: np.ndarray) -> np.ndarray:
+    out = np.empty((2, len(conditions)))
+    for voice in range(len(conditions)):
+        out[0, voice], out[1, voice] = _expected(means, spreads, conditions[voice], conditions[voice])
+    return out
 
 
 @inlined
