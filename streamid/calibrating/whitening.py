@@ -15,6 +15,8 @@ from streamid.models.space import CHANNEL_DIRECTIONS, memberships, widened
 MAX_AXES, MAX_KINDS, WORLDS_PER_KIND = 512, 96, 12
 WORLD_WEIGHT = 1.0  # of what speakers in one channel share, beside how one speaker varies
 RIDGE = 0.15  # of the mean variance: smaller ones are not blown up
+# The same, for whitening. An embedding of no more than MAX_AXES comes from a trained head, which leaves little to do.
+POOLED_RIDGE, HEAD_RIDGE = 0.4, 5.0
 PULL_PRIOR = 20  # clips. A kind of channel with fewer is taken to do little
 
 
@@ -28,10 +30,13 @@ def fit_space(worlds: Sequence[World]) -> dict[str, np.ndarray]:
     within, _ = _scatter(rows, np.concatenate([world.speakers for world in worlds]) * len(BANDS) + bands)
     in_world = np.repeat(np.arange(len(worlds)), [len(world.speakers) for world in worlds])
     inside, between = _scatter(rows, in_world)
-    ridge = RIDGE * within.trace() / len(within)
+    ridge, floor = (
+        share * within.trace() / len(within)
+        for share in (RIDGE, POOLED_RIDGE if len(within) > MAX_AXES else HEAD_RIDGE)
+    )
 
     variances, axes = (each[..., : -MAX_AXES - 1 : -1] for each in linalg.eigh(within + WORLD_WEIGHT * between))
-    shrinkage = 1 - np.sqrt((variances[-1] + ridge) / (variances + ridge))
+    shrinkage = 1 - np.sqrt((variances[-1] + floor) / (variances + floor))
     ratios, found = (
         each[..., : -CHANNEL_DIRECTIONS - 1 : -1] for each in linalg.eigh(between, inside + ridge * np.eye(len(within)))
     )

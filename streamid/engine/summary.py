@@ -28,7 +28,9 @@ from streamid.engine.verdict import (
 LONGEST_PAUSE_TICKS = 3 * TICKS_PER_SECOND // 2  # within a turn of a timeline
 MINOR_SHARE, MINOR_SECONDS = 0.2, 1.2  # other people who say less than either do not take a stream's name away
 LIKE_STRANGERS = 0.03  # two clusters are one person if they are more alike than all but this share of strangers
-LIKE_THE_SAME_VOICE = 0.1  # or if one is named, and the other is more like that voice than all but this share
+SHORT_SECONDS = 3.0  # less speech can show less likeness, and is more often a false split, so the share grows
+# Or if one is named, the other is more like that voice than all but the first share, and like it than the second.
+LIKE_THE_SAME_VOICE, SOMEWHAT_ALIKE = 0.1, 0.3
 
 
 class Person(NamedTuple):
@@ -74,6 +76,8 @@ def _summarise(parts: list[Person], judge: Judge, info: StreamInfo) -> Summary:
         return Summary(NO_OPINION._replace(state=SILENCE, claim=REJECTED), [], False, [])
     opinion, others = people[0].opinion, sum(person.seconds for person in people[1:])
     several = others >= max(MINOR_SECONDS, MINOR_SHARE * (others + people[0].seconds))
+    if others and people[0].seconds < 2 * SHORT_SECONDS and not any(each.opinion.state == SPEAKER for each in people):
+        opinion = pool(people, judge, info).opinion  # they may be one voice, of which each part is too short to tell
     if several:
         opinion = opinion._replace(
             state=UNKNOWN if all(each.opinion.state == UNKNOWN for each in people) else UNDECIDED
@@ -148,14 +152,15 @@ def _same_person(known: Person, new: Person, judge: Judge, like_strangers: float
     first, second, tail = known.opinion, new.opinion, judge.gallery.thresholds.alone
     if first.state == second.state == SPEAKER:
         return first.best == second.best
+    model, (mine, theirs) = judge.gallery.model, (each.evidence.pooled for each in (known, new))
+    if not (bands := mine.keys() & theirs):
+        return not (mine and theirs)  # with no embedding, nothing says that they differ
+    share = like_strangers * max(SHORT_SECONDS / max(new.seconds, 0.1), 1) ** 2
     for named, other in ((first, second), (second, first)):
         if (
             named.state == SPEAKER
             and other.best == named.best
             and other.scores[0] >= tail.quantile(LIKE_THE_SAME_VOICE / len(other.rows))
         ):
-            return True
-    model, (mine, theirs) = judge.gallery.model, (each.evidence.pooled for each in (known, new))
-    if not (bands := mine.keys() & theirs):
-        return not (mine and theirs)  # with no embedding, nothing says that they differ
-    return model.similarity(mine[min(bands)], theirs[min(bands)], min(bands)) >= tail.quantile(like_strangers)
+            share = max(share, SOMEWHAT_ALIKE)
+    return model.similarity(mine[min(bands)], theirs[min(bands)], min(bands)) >= tail.quantile(min(share, 0.5))

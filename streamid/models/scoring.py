@@ -119,8 +119,10 @@ def _stranger(
             mean, square = mean + theirs / count, square + theirs * theirs / count
             spreads += _expected(alone_means, alone_spreads, conditions, conditions)[1]
         wider = alone[1] * count / spreads  # this voice's channel may be nearer to the speech's
-        variance = (PRIOR_PEERS * width ** 2 + count * (square - mean * mean) * wider) / (PRIOR_PEERS + count - 1)
-        centre, width = _toward(centre, width, (mean, math.sqrt(variance * (1 + 3 / count))), many)  # both are estimates
+        variance = (PRIOR_PEERS * width**2 + count * (square - mean * mean) * wider) / (PRIOR_PEERS + count - 1)
+        centre, width = _toward(
+            centre, width, (mean, math.sqrt(variance * (1 + 3 / count))), many
+        )  # both are estimates
     highest = (similarity - alone[0]) / alone[1] + MAX_PEER_GAIN
     return max(centre, similarity - highest * width), width
 
