@@ -2,7 +2,7 @@
 
     STREAMID_TOKEN=... python3 rtpengine_fork.py CALL_ID --leg caller FROM_TAG --leg agent TO_TAG --claim caller ada
 
-It needs only Python, and an rtpengine that has `subscribe request`.
+It needs only Python, and an rtpengine that has `subscribe request`. Addresses are IPv4.
 """
 
 import argparse

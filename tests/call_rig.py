@@ -16,9 +16,9 @@ TOKEN = "a-token-for-tests"
 
 
 class Exchange(Listener):
-    def __init__(self, models, config, rtp_port, *arguments):
+    def __init__(self, models, config, rtp_port, *arguments, **settings):
         self.rtp_port, self.models = rtp_port, models
-        config.write_text(json.dumps({"http": {"token": TOKEN}, "embedding": {"cpu_budget": 1}}))
+        config.write_text(json.dumps({"http": {"token": TOKEN}, "embedding": {"cpu_budget": 1}, **settings}))
         ways_in = "--rtp", rtp_port, "--http", 0, "--audiosocket", 0
         super().__init__("--models", models, "--config", config, *ways_in, *arguments)
         self.logs("Listening to")

@@ -80,7 +80,8 @@ class _FFmpegObject:
         weakref.finalize(self, free, ctypes.byref(self.pointer)).atexit = False
 
     def view(self, kind: np.dtype) -> Table:
-        return np.frombuffer((ctypes.c_char * kind.itemsize).from_address(self.pointer.value or 0), kind)
+        first = ctypes.cast(self.pointer, ctypes.POINTER(ctypes.c_uint8))
+        return np.ctypeslib.as_array(first, (kind.itemsize,)).view(kind)
 
 
 def _new_decoder(codec: int) -> tuple[object, int]:

@@ -9,7 +9,7 @@ from typing import cast
 
 from streamid.audio import TELEPHONE_RATE
 from streamid.config import Config
-from streamid.config.addresses import is_allowed, is_loopback, listen_address, show_address
+from streamid.config.addresses import is_allowed, is_loopback, listen_address
 from streamid.config.audiosocket import AudioSocketSettings
 from streamid.config.engine import StreamInfo
 from streamid.errors import StreamidError
@@ -37,11 +37,8 @@ class AudioSocketServer(Service):
     @contextlib.contextmanager
     def serving(self, daemon: Daemon) -> Iterator[None]:
         listening = daemon.loop.create_server(lambda: _Call(self, daemon), self._host, self._port, backlog=1024)
-        try:
-            server = daemon.run(listening)
-        except OSError as error:
-            raise StreamidError(f"cannot serve AudioSocket on {self._host}: {error.strerror or error}") from None
-        self.address = f"audiosocket://{show_address(self._host, server.sockets[0].getsockname()[1])}"
+        server, address = daemon.open_port("AudioSocket", self._host, listening)
+        self.address = f"audiosocket://{address}"
         try:
             yield
         finally:
@@ -75,7 +72,7 @@ class _Call(asyncio.Protocol):
         self._server, self._daemon, self._loop = server, daemon, daemon.loop
         self._unread = b""
         self._audio_kind: int | None = None
-        self._heard_at = self._loop.time()  # when it last finished a message
+        self._heard_at = self._loop.time()  # when it last began or finished a message
         self._watch: asyncio.TimerHandle | None = None
         self._resuming: asyncio.Task[None] | None = None
 
@@ -101,13 +98,13 @@ class _Call(asyncio.Protocol):
                 if end > len(data):
                     break
                 if kind == self._audio_kind:
-                    room = self._connection.add(self._connection.uploads[0], data[at + HEADER_BYTES : end], end - at)
+                    room = self._connection.add(self._connection.uploads[0], data[at + HEADER_BYTES : end])
                 else:
                     self._obey(kind, data[at + HEADER_BYTES : end])
                 at = end
         except StreamidError as error:
             self._fail(str(error))
-        if at:
+        if at or not self._unread:
             self._heard_at = self._loop.time()
         self._unread = data[at:]
         if not room:

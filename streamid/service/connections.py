@@ -14,12 +14,12 @@ from streamid.config.engine import NO_INFO, StreamInfo
 from streamid.errors import StreamidError
 from streamid.events import End, Event
 from streamid.service.daemon import Daemon
-from streamid.service.uploads import Upload
+from streamid.service.uploads import GATHER_SECONDS, Upload
 from streamid.session import check_info
 
 CROWD = 8  # streams; fewer cost so little that every message is read as it comes
 MAX_GATHER_SECONDS = 0.25
-JITTER_SECONDS, ROUNDING_SECONDS = 0.03, 1e-6
+ROUNDING_SECONDS = 1e-6
 MAX_PROBLEM_LENGTH = 500  # it may quote the client
 
 
@@ -45,9 +45,9 @@ def leg_infos(name: str, legs: Sequence[str], info: StreamInfo, claim_leg: str |
 class Connection:
     """Used only on the network thread.
 
-    Waking for each 20 ms message costs more than scoring it. So in a crowd, Linux is told to report the socket only
-    once it holds the audio that the next decision needs. That delays no decision, and a last message by at most
-    MAX_GATHER_SECONDS. A socket that closes is reported at once.
+    Waking for each 20 ms message costs more than scoring it. So in a crowd, audio gathers in the socket until the
+    stream's next decision is due, and all that are due are read together, just before a batch. A last message may
+    wait as long. A socket that closes, or whose client is well ahead of real time, is read at once.
     """
 
     def __init__(
@@ -63,10 +63,10 @@ class Connection:
         self._on_finished, self._on_events = on_finished, on_events
         self._open_streams = 0
         self._room = asyncio.Event()
-        self._socket = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
-        self._latest: tuple[int, int] | None = None  # a message's bytes of audio, and its bytes in all
-        self._low_water = 1
-        self._overdue: asyncio.TimerHandle | None = None
+        self._socket: Any = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
+        self._message_bytes: int | None = None  # of the latest, while a run of messages is being added
+        self._tick: asyncio.TimerHandle | None = None
+        self._woken = False
 
     def open(self, name: str, rate: int, info: StreamInfo, **layout: Any) -> Upload:
         """`layout` is as for an `Upload`."""
@@ -86,11 +86,11 @@ class Connection:
             self._source.end(upload)
         self.uploads, self._open_streams = [], 0
 
-    def add(self, upload: Upload, data: bytes, wire_bytes: int) -> bool:
-        """False means: await `room` before reading on. `wire_bytes` is the size of the message that held `data`."""
-        if not self._latest:
+    def add(self, upload: Upload, data: bytes) -> bool:
+        """False means: await `room` before reading on."""
+        if self._message_bytes is None:
             self._loop.call_soon(self._gather)  # by then, all that has been read has been added
-        self._latest = len(data), wire_bytes
+        self._message_bytes = len(data)
         return self._source.add(upload, data)
 
     async def room(self) -> None:
@@ -102,7 +102,9 @@ class Connection:
     def end(self, problem: str | None = None) -> None:
         for upload in self.uploads:
             self._source.end(upload, problem and problem[:MAX_PROBLEM_LENGTH])
-        self._wait_for(1)
+        if self._tick:
+            self._tick.cancel()
+            self._wake()
         self._socket = None
 
     def _deliver(self, events: list[Event]) -> None:
@@ -114,24 +116,30 @@ class Connection:
                 self._on_finished()
 
     def _gather(self) -> None:
-        (audio_bytes, wire_bytes), self._latest = self._latest or (0, 0), None
-        audio, interval = self.uploads[0].audio, self._daemon.reloader.config.decision.interval_seconds
-        # A resampler holds audio back, so that its decisions fall elsewhere.
-        if len(self._source) <= CROWD or not audio_bytes or audio.format.rate not in (TELEPHONE_RATE, WIDE_RATE):
-            self._wait_for(1)
+        message_bytes, self._message_bytes = self._message_bytes or 0, None
+        if self._tick:  # it was read early, so it is ahead of real time
             return
+        if self._woken:
+            self._woken = False
+            self._source.hurry()
+        if not (self._socket and message_bytes and len(self._source) > CROWD):
+            return
+        audio, interval = self.uploads[0].audio, self._daemon.reloader.config.decision.interval_seconds
         since_decision = max((upload.audio.total_seconds + ROUNDING_SECONDS) % interval for upload in self.uploads)
-        seconds = min(interval - since_decision, MAX_GATHER_SECONDS)
-        messages = math.ceil(seconds * audio.bytes_per_second / audio_bytes)
-        self._wait_for((messages - 1) * len(self.uploads) * wire_bytes + wire_bytes // 2 if messages > 1 else 1)
-        if self._low_water > 1:
-            self._overdue = self._loop.call_later(seconds + JITTER_SECONDS, self._wait_for, 1)
+        message_seconds = message_bytes / audio.bytes_per_second
+        # A resampler holds some audio back, so that its decisions fall elsewhere.
+        longest = MAX_GATHER_SECONDS if audio.format.rate in (TELEPHONE_RATE, WIDE_RATE) else GATHER_SECONDS
+        seconds = math.ceil(min(interval - since_decision, longest) / message_seconds) * message_seconds
+        if message_seconds <= GATHER_SECONDS:
+            self._report_from(audio.bytes_per_second * len(self.uploads))
+            due = math.ceil((self._loop.time() + seconds) / GATHER_SECONDS) * GATHER_SECONDS
+            self._tick = self._loop.call_at(due, self._wake)
 
-    def _wait_for(self, count: int) -> None:
-        if self._overdue:
-            self._overdue.cancel()
-            self._overdue = None
-        if self._socket and count != self._low_water:
-            with contextlib.suppress(OSError):  # it has been closed
-                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, count)
-                self._low_water = count
+    def _wake(self) -> None:
+        self._tick, self._woken = None, True
+        self._report_from(1)
+
+    def _report_from(self, count: int) -> None:
+        """The socket counts as readable once it holds this many bytes."""
+        with contextlib.suppress(OSError):  # it has been closed
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, count)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from streamid.config import Config
+from streamid.config.addresses import show_address
+from streamid.errors import StreamidError
 from streamid.events import Event
 from streamid.service.loop import Events, Order, Pipeline, SharedSinks
 from streamid.service.pipeline import SideBySide, SourcePipeline
@@ -45,6 +47,16 @@ class Daemon:
     def run(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
         """From any thread but the loop's."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    def open_port(
+        self, what: str, host: str, starting: Coroutine[Any, Any, asyncio.Server]
+    ) -> tuple[asyncio.Server, str]:
+        """A TCP server, and its HOST:PORT. From any thread but the loop's."""
+        try:
+            server = self.run(starting)
+        except OSError as error:
+            raise StreamidError(f"cannot serve {what} on {host}: {error.strerror or error}") from None
+        return server, show_address(host, server.sockets[0].getsockname()[1])
 
     def submit(self, order: Order) -> "asyncio.Future[list[Any]]":
         """On the loop. Have every pipeline, in every process, carry out an order, and gather what they return."""

@@ -19,6 +19,7 @@ MAX_RECORDERS = 200  # in each pipeline
 MAX_SECONDS = 300  # of the stream; so a recorder holds at most 19 MB
 PIECES_PER_SECOND = 4  # a piece is kept if it or a neighbour holds speech
 ENOUGH_SHARE = 0.5  # of the speech that was wanted, if the stream ends first
+MIN_SPEECH_SECONDS = 8.0  # with much less, enrolment cannot tell that another person is being added to a known name
 
 
 class Take(NamedTuple):
@@ -110,7 +111,7 @@ class Recorders(dict[int, _Recorder]):
 
     def _finish(self, recorder: _Recorder, cancelled: str | None) -> Enrolment:
         progress = recorder.progress
-        if not cancelled and progress.seconds >= ENOUGH_SHARE * progress.wanted_seconds:
+        if not cancelled and progress.seconds >= max(ENOUGH_SHARE * progress.wanted_seconds, MIN_SPEECH_SECONDS):
             recorder.take.set_result(Take(np.concatenate(recorder.pieces), recorder.rate, progress))
             return progress
         recorder.take.set_result(None)

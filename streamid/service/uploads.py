@@ -46,7 +46,7 @@ class Upload:
 
 
 class UploadSource:
-    """`name`, `open`, `add` and `end` belong to the network thread, and the rest to the engine's."""
+    """`name`, `open`, `add`, `hurry` and `end` belong to the network thread, and the rest to the engine's."""
 
     finished = False
 
@@ -107,6 +107,11 @@ class UploadSource:
                 upload.ended, upload.problem = True, problem
                 self._touch(upload)
                 self._urgent.set()
+
+    def hurry(self) -> None:
+        """What has been added has gathered long enough elsewhere."""
+        if not self._urgent.is_set():
+            self._urgent.set()
 
     def end_stream(self, slot: int) -> None:
         """The other legs of its upload end with it."""

@@ -11,7 +11,7 @@ import soundfile
 from streamid.audio import Block, BlockMaker, Mixer, Samples, engine_rate, from_pcm16
 from streamid.errors import AudioError
 from streamid.rtp.pcm import G711_LEVELS
-from streamid.sources.probe import HEAD_BYTES, probe
+from streamid.sources.probe import FIRST_BYTES, HEAD_BYTES, probe
 
 MAX_HEADER_BYTES = 1 << 24  # tags can hold a picture
 MAX_CHANNELS = 256
@@ -121,7 +121,7 @@ class ByteStream:
     def blocks(self, slots: Sequence[int], data: bytearray, last: bool) -> list[Block]:
         """Decode what `cut` gave, mixed for one slot or a channel for each. Another thread may be adding meanwhile."""
         if not (self._makers or data):  # a header may yet change the rate
-            return []
+            return [Block(slot, engine_rate(self.format.rate), 0, np.zeros(0, np.float32)) for slot in slots]
         self._makers = self._makers or [BlockMaker(slot, self.format.rate) for slot in slots]
         frames = self.format.decode(data)
         channels = np.ascontiguousarray(frames.T) if len(slots) > 1 else [self._mixer.mix(frames)]
@@ -151,7 +151,7 @@ class ByteStream:
             return
         head = self._head = self._head + data[: HEAD_BYTES - len(self._head)]
         if len(head) >= self._next_probe or last:
-            self._next_probe = min(4 * len(head), HEAD_BYTES)
+            self._next_probe = FIRST_BYTES if len(head) < FIRST_BYTES else HEAD_BYTES  # each probe is slow
             if (guess := probe(head)).certain:
                 raise AudioError(f"this is {guess.format.split(',')[0].upper()}, not raw PCM or WAV; {REMEDY}")
         if len(head) == HEAD_BYTES:

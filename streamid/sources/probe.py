@@ -9,7 +9,7 @@ import av
 HEAD_BYTES = 1 << 15  # seven frames of the largest AC-3 or MP2, which is what FFmpeg wants to see
 PLAYLISTS = frozenset({"concat", "dash", "hls", "imf", "sdp"})  # they hold no audio, only where to find some
 
-_FIRST_BYTES = 2048  # enough for a signature; the whole head takes longer to probe than a short file to decode
+FIRST_BYTES = 2048  # enough for a signature; the whole head takes longer to probe than a short file to decode
 _CERTAIN = 51  # above AVPROBE_SCORE_EXTENSION: a signature, or a run of frames from the first byte
 _PLAUSIBLE = 25  # AVPROBE_SCORE_RETRY, which raw speech reaches for a few obscure formats
 _PADDING = bytes(64)  # probes may read this far past the end
@@ -46,7 +46,7 @@ class Guess(NamedTuple):
 
 def probe(head: bytes, suffix: str = "") -> Guess:
     """Judge the start of a file or stream. Some formats have nothing to be known by but their `suffix`."""
-    if len(head) > _FIRST_BYTES and (early := probe(head[:_FIRST_BYTES], suffix)).certain:
+    if len(head) > FIRST_BYTES and (early := probe(head[:FIRST_BYTES], suffix)).certain:
         return early
     score = ctypes.c_int()
     data = _ProbeData(suffix.encode(errors="replace"), head + _PADDING, len(head), None)

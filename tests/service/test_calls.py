@@ -68,7 +68,7 @@ def test_jambonz(exchange, people):
         "queue": "7",
     }
     assert (caller["claim"]["state"], caller["time"], other["speaker"]) == ("accepted", 12, people[1].name)
-    assert not exchange.heard(call_id, "error")
+    assert "claim" not in other and not exchange.heard(call_id, "error")
 
 
 @pytest.mark.parametrize("protocol", ["audio.drachtio.org", "audiostream.drachtio.org"])
@@ -137,7 +137,7 @@ def test_an_oversized_message_and_a_lost_connection_end_only_their_own_streams(e
 
 
 def test_in_a_crowd_each_decision_comes_without_further_audio(exchange):
-    """Sockets are then read only once they hold a decision's audio, or it is overdue."""
+    """Audio then gathers in the sockets, and must not be left there."""
 
     async def call(session, message_bytes):
         async with session.ws_connect(f"/audio?token={TOKEN}") as ws:

@@ -52,7 +52,7 @@ def test_a_signal_ends_the_streams_of_every_port(listen, people, port, call, num
         (["--stdin", "--workers", "2"], "needs --rtp"),
         (["--rtp", "5004", "--workers", "0"], "--workers"),
         (["--stdin", "--http", "localhost"], "HOST:PORT"),
-        (["--stdin", "--http", "0.0.0.0:0"], "http.token"),
+        (["--audiosocket", "0.0.0.0:0"], "--audiosocket-allow"),
         (["--stdin", "--claim", "adaa"], "adaa is not enrolled"),
         (["--stdin", "--group", "staff"], "nobody is in the group"),
         (["--stdin", "--wait", "--claim", "a\nb"], "control character"),

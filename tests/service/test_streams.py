@@ -85,7 +85,7 @@ def test_a_claim_group_and_tags_are_set_during_a_call(exchange, people, leg):
     answer = exchange.ask("PATCH", stream_path(name), {"claim": "ada", "tags": {"account": "7"}})
     assert answer == (200, {"stream": name, "tags": tags, "claim": "ada", "group": None})
     exchange.hears(caller, claim=claim("accepted"), tags=tags)
-    assert [each["claim"]["state"] for each in exchange.heard(call_id, "claim")][::-1][:1] == ["accepted"]
+    assert [exchange.heard(call_id, "claim")[at]["claim"] for at in (0, -1)] == [claim("undecided"), claim("accepted")]
 
     status, (changed,) = exchange.ask("PATCH", f"/calls/{call_id}?leg=agent", {"claim": "ada"})
     assert (status, changed["tags"]["leg"]) == (200, "agent")

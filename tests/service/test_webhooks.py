@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from call_rig import Exchange
+from rigs import streamid
 from service_rig import metrics, until
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -85,6 +87,36 @@ def deliver(receiver, monkeypatch):
         return dict(counts)
 
     return lambda *arguments, **settings: asyncio.run(run(*arguments, **settings))
+
+
+def test_claims_and_watch_alerts_from_workers_reach_webhooks_and_filters(
+    receiver, models, people, port, call, tmp_path
+):
+    assert streamid("speakers", "group", "fraud", people[1].name, "--models", models).returncode == 0
+    hook = {"url": receiver.url, "secret": SECRET, "events": ["watch"]}
+    exchange = Exchange(models, tmp_path / "config.yaml", port, "--workers", 2, "--watch", "fraud", webhooks=[hook])
+    calls = {"honest": call(people[0]), "listed": call(people[1])}
+
+    async def client(session):
+        ws = await session.ws_connect("/events?kind=claim,end&tag.call_id=honest")
+        for call_id, each in calls.items():
+            await session.post("/rtp", json={"source": each.source, "tags": {"call_id": call_id}, "claim": "ada"})
+            await asyncio.to_thread(each.speak, 15)
+        await asyncio.to_thread(exchange.until, lambda: receiver.requests)
+        exchange.process.terminate()
+        return [message.json() async for message in ws]
+
+    try:
+        followed = exchange.run(client)
+    finally:
+        exchange.stop()
+    assert followed == [event for event in exchange.heard("honest") if event["event"] in ("claim", "end")]
+    assert [event["claim"]["state"] for event in followed[-2:]] == ["accepted", "accepted"]
+    (alert,) = receiver.requests
+    assert verifies(alert, SECRET) and (alert.event["speaker"], alert.event["tags"]) == (
+        people[1].name,
+        {"call_id": "listed"},
+    )
 
 
 def test_a_daemon_posts_what_is_chosen_and_follows_a_reload(receiver, listen, configure, people, port, call):

@@ -16,7 +16,7 @@ from streamid.service.connections import Connection, checked_info, leg_infos
 from streamid.service.daemon import Daemon
 from streamid.service.http import forks
 from streamid.service.http.clients import Clients
-from streamid.service.http.intake import FRAME_BYTES, first_message, read_messages, turn_away
+from streamid.service.http.intake import first_message, read_messages, turn_away
 from streamid.service.http.outbox import Outbox
 from streamid.service.http.queries import TAG_PREFIX, parse
 from streamid.service.http.routes import Route
@@ -100,7 +100,7 @@ class _Client:
 
     def _take(self, message: WSMessage) -> bool:
         if message.type is WSMsgType.BINARY:
-            return self._connection.add(self._upload, message.data, len(message.data) + FRAME_BYTES)
+            return self._connection.add(self._upload, message.data)
         if message.data.strip() == "end":
             self._daemon.uploads.add(self._upload, b"", last=True)
             self._connection.end()
@@ -118,6 +118,8 @@ class _Client:
         if preamble.mix_type:
             legs = forks.LEGS[preamble.mix_type]
             query = replace(query, channels=len(legs) or 1, legs=query.legs or ",".join(legs))
+            if len(legs) > 1 and not query.claim_leg:  # the first channel is the caller's
+                query = replace(query, claim_leg=query.legs.split(",")[0].strip())
         claim, group = query.claim or preamble.claim, query.group or preamble.group
         info = checked_info(self._daemon, "the first message", tags | self._info.tags, claim, group)
         self._open(replace(query, rate=preamble.sample_rate or query.rate), info)
@@ -132,7 +134,8 @@ class _Client:
         name = self._daemon.uploads.name(query.name)
         streams = leg_infos(name, legs, info, query.claim_leg)
         layout = {"channels": channels, "encoding": ENCODINGS[query.encoding], "legs": streams}
-        self._upload: Upload = self._connection.open(name, rate, NO_INFO, raw=self._is_fork, **layout)
+        raw = bool(self._socket.ws_protocol) or query.encoding != "pcm16"  # so it is not some file, sent by mistake
+        self._upload: Upload = self._connection.open(name, rate, NO_INFO, raw=raw, **layout)
 
 
 def _is_json(message: WSMessage) -> bool:

@@ -9,7 +9,6 @@ from streamid.errors import StreamidError
 from streamid.service.connections import Connection
 from streamid.service.http.outbox import Outbox
 
-FRAME_BYTES = 6  # the least that WebSocket adds to a client's message
 MAX_REASON_BYTES = 123  # what a close frame holds
 
 _DATA = (WSMsgType.BINARY, WSMsgType.TEXT)

@@ -16,7 +16,7 @@ from streamid.service.connections import checked_info
 from streamid.service.daemon import Daemon
 from streamid.service.http.routes import Access, Route
 from streamid.service.orders import OpenStream, Selection, StreamPatch
-from streamid.service.recorders import Take, restate
+from streamid.service.recorders import MIN_SPEECH_SECONDS, Take, restate
 from streamid.service.voices import Voices
 from streamid.voices.enrolment import GOOD_SPEECH_SECONDS
 from streamid.voices.recording import Recording
@@ -29,7 +29,7 @@ class LegQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 class EnrolmentRequest(msgspec.Struct, forbid_unknown_fields=True):
     speaker: Annotated[str, Meta(description="A new name, or a known one to add to")]
-    seconds: Annotated[float, Meta(ge=3, le=120, description="Of speech")] = GOOD_SPEECH_SECONDS
+    seconds: Annotated[float, Meta(ge=MIN_SPEECH_SECONDS, le=120, description="Of speech")] = GOOD_SPEECH_SECONDS
     groups: Annotated[tuple[str, ...], Meta(description="To join, such as a watch list")] = ()
     force: Annotated[bool, Meta(description="Store it even if it seems to hold another person")] = False
 

@@ -12,7 +12,7 @@ from streamid.errors import StreamidError
 from streamid.service.connections import Connection, checked_info, leg_infos
 from streamid.service.daemon import Daemon
 from streamid.service.http.clients import Clients
-from streamid.service.http.intake import FRAME_BYTES, read_messages, turn_away
+from streamid.service.http.intake import read_messages, turn_away
 from streamid.service.http.routes import Access, Route
 from streamid.service.uploads import Upload
 
@@ -139,10 +139,10 @@ class _Call:
             if not (upload := self._tracks.get(media.track)):
                 raise StreamidError(f"the `start` message did not list the {media.track} track")
             audio, heard = media.payload, upload.audio.total_seconds
-            if media.timestamp / 1000 - heard > MIN_GAP_SECONDS:
+            if media.timestamp / 1000 - heard > MIN_GAP_SECONDS and not upload.ended:
                 until = min(media.timestamp / 1000, self._time() - self._began + MAX_LEAD_SECONDS)
                 audio = SILENCE * round(min(until - heard, MAX_GAP_SECONDS) * TELEPHONE_RATE) + audio
-            return self._connection.add(upload, audio, len(message.data) + FRAME_BYTES)
+            return self._connection.add(upload, audio)
         if decoded.event == "stop":
             self._connection.end()
         elif decoded.event in ("start", "media"):

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterator
 
 from streamid.config import Config
-from streamid.config.addresses import is_allowed, is_loopback, listen_address, show_address
+from streamid.config.addresses import is_allowed, is_loopback, listen_address
 from streamid.config.wyoming import WyomingSettings, recogniser_address
 from streamid.errors import StreamidError
 from streamid.service.daemon import Daemon, Service
@@ -53,11 +53,10 @@ class WyomingProxy(Service):
     @contextlib.contextmanager
     def serving(self, daemon: Daemon) -> Iterator[None]:
         self._uploads = daemon.uploads
-        try:
-            server = daemon.run(asyncio.start_server(self._accept, self._host, self._port))
-        except OSError as error:
-            raise StreamidError(f"cannot serve Wyoming on {self._host} port {self._port}: {error.strerror}") from None
-        self.address = f"tcp://{show_address(self._host, server.sockets[0].getsockname()[1])}"
+        server, address = daemon.open_port(
+            "Wyoming", self._host, asyncio.start_server(self._accept, self._host, self._port)
+        )
+        self.address = f"tcp://{address}"
         try:
             yield
         finally:
