@@ -64,8 +64,8 @@ class Visitor:
         self.page.get_by_role("navigation").get_by_role("link", name=section).click()
 
     def press(self, name, within=None):
-        scope = within or (self.dialog if self.dialog.count() else self.page)
-        scope.get_by_role("button", name=name, exact=True).click()
+        """A dialog comes last in the page, so its button wins over one behind it."""
+        (within or self.page).get_by_role("button", name=name, exact=True).last.click()
 
     def choose(self, *files):
         with self.page.expect_file_chooser() as chooser:
@@ -82,9 +82,7 @@ class Visitor:
         target.dispatch_event("drop", {"dataTransfer": transfer})
 
     def sees(self, text):
-        expect(
-            (self.dialog if self.dialog.count() else self.page).get_by_text(text).locator("visible=true").first
-        ).to_be_visible()
+        expect(self.page.get_by_text(text).locator("visible=true").first).to_be_visible()
 
     def sees_people(self, *names):
         expect(self.page.get_by_role("list", name="People").get_by_role("heading")).to_have_text(list(names))

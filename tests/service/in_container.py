@@ -62,7 +62,7 @@ def main(folder):
     upload = urllib.request.Request(f"{URL}/speakers/Zo%C3%AB%20Secret", (folder / "speech").read_bytes())
     upload.add_header("Authorization", f"Bearer {token}")
     assert json.load(urllib.request.urlopen(upload))["added"] == 1
-    processes = Path("/sys/fs/cgroup", unit("ControlGroup")[1:], "cgroup.procs").read_text().split()
+    processes = [path.name for path in Path("/proc").glob("[0-9]*") if path.stat().st_uid == MODELS.stat().st_uid]
     niceness = {pid: os.getpriority(os.PRIO_PROCESS, int(pid)) for pid in processes}
     assert max(niceness.values()) > niceness[first_process]
 

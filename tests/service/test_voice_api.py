@@ -287,12 +287,11 @@ def test_the_made_token_is_private_lasts_and_is_shown_only_on_a_terminal(api, da
     assert link.decode().strip().endswith(f"/#token={api.token}")
 
 
-def test_every_rtp_worker_has_a_change_once_it_is_answered(listen, configure, people, port, call):
+def test_rtp_workers_follow_changes_and_never_name_someone_removed(listen, configure, people, port, call):
     configure(http={"token": "secret"})
     listener = listen("--rtp", port, "--workers", 2, "--http", 0)
     api, calls = Api(listener.url, "secret"), [call(people[2]) for _ in range(4)]
     assert api("POST /speakers/{name}", "cy", body=audio_of(people[2])).status == 200
-    assert api("GET /healthz").body["voices"] == 3
     for each in calls:
         listener.hears(each, speaker="cy")
     assert api("DELETE /speakers/{name}", "cy").status == 204

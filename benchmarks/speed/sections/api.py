@@ -10,7 +10,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks import rtp_load
-from benchmarks.speed.client import Client, during_calls, temporary_client
+from benchmarks.speed.api_client import Client, during_calls, temporary_client
 from benchmarks.speed.inputs import SPEAKERS, Inputs
 from benchmarks.speed.report import Row, dearer, figure
 from benchmarks.speed.timing import CORES, best

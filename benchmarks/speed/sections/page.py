@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from benchmarks.speed.client import Client, during_calls
+from benchmarks.speed.api_client import Client, during_calls
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.report import Row, dearer, figure
 
