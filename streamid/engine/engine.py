@@ -16,7 +16,7 @@ from streamid.engine.diarizer import Diarizer, FinishedTurn
 from streamid.engine.gallery import Gallery, Prints
 from streamid.engine.ring import CAPACITY, SpeechRing
 from streamid.engine.rules import Nomination, Rules
-from streamid.engine.schedule import Schedule
+from streamid.engine.schedule import CHECKING, LEARNING, Schedule
 from streamid.engine.summary import Summary, summarise
 from streamid.engine.tally import NOBODY, PRODUCT
 from streamid.engine.tracker import MIN_TURN_FRAMES, Heard, Stretch, Tracker
@@ -134,6 +134,7 @@ class Engine:
         stream, conversation = self._tracker.arrays.streams[slot], self._diarizer.conversations[slot]
         conversation.stale = True
         stream["look_at"] = min(stream["look_at"], MIN_TURN_FRAMES)
+        stream["reserve"] = CHECKING if keep else LEARNING  # a new gallery is not to take the whole budget at once
         for turn in conversation.turns:
             turn.judged = False
         for cluster in conversation.clusters:

@@ -48,7 +48,7 @@ class Probe(NamedTuple):
 class Pairs(NamedTuple):
     """One probe against some voices, as [voice, measure]."""
 
-    similarities: Floats  # of the embeddings and the supervectors, as if both sides were endless
+    similarities: np.ndarray  # of the embeddings and the supervectors, as if both sides were endless
     conditions: np.ndarray  # the first `MEAN_CONDITIONS` move a stranger's mean, and all of them the spread
     enrolled: np.ndarray  # each voice's own CONDITIONS
 
