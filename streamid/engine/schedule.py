@@ -4,7 +4,7 @@ import bisect
 from typing import NamedTuple
 
 from streamid.config.engine import NO_INFO
-from streamid.dsp.presets import TELEPHONE
+from streamid.dsp.presets import FRAMES_PER_SECOND, TELEPHONE
 from streamid.engine.clusters import Cluster
 from streamid.engine.conversation import Conversation
 from streamid.engine.tally import NOBODY
@@ -85,10 +85,12 @@ class Schedule:
         turn, spoken = conversation.turn, float(stretch.sums[SPEECH])
         answered = opinion.state == SPEAKER and opinion.confidence[0] >= ENOUGH_CONFIDENCE
         answered &= not (conversation.info.claim and opinion.claim == OPEN)
-        answered &= not conversation.previous or stretch.seconds >= CONFIRMING_SECONDS
+        confirming = answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS
         alone = not (conversation.clusters or len(self.judge.gallery))
-        patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone)
+        usual = turn.held_as and turn.held_as is conversation.clusters.lone_voice() and spoken >= LONE_LOOK_FRAMES
+        patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone or usual)
         later = () if answered or patient else LOOK_FRAMES[bisect.bisect(LOOK_FRAMES, spoken * 1.15) :]
+        later = (round(CONFIRMING_SECONDS * FRAMES_PER_SECOND),) if confirming else later
         unpaid = turn.cluster and not turn.prints  # the budget did not cover its commit
         starved = unpaid and opinion.best == NOBODY and opinion.state != UNKNOWN
         return Look(
