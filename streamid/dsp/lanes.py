@@ -44,7 +44,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes_type, _FLOATS)
 
 
-_LANES = _LanesType()
+LANES = _LanesType()
 
 
 def padded(count: int) -> int:
@@ -65,7 +65,7 @@ def padded_rows(matrix: Floats) -> Floats:
 
 
 def _vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
-    if value_type == _LANES:
+    if value_type == LANES:
         return value
     first = builder.insert_element(_FLOATS(None), context.cast(builder, value, value_type, types.float32), _INT(0))
     return builder.shuffle_vector(first, first, _INTS(None))
@@ -77,7 +77,7 @@ def _call(builder: Any, name: str, *values: Any, result: Any = _FLOATS) -> Any:
     return builder.call(function, values, fastmath=("reassoc", "nnan") if "reduce" in name else ())
 
 
-def _lanewise(emit: Callable[..., Any], *operands: Any, result: Any = _LANES) -> Any:
+def lanewise(emit: Callable[..., Any], *operands: Any, result: Any = LANES) -> Any:
     """The signature and code of an operation on vectors. A scalar operand stands for itself in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -97,7 +97,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=4, typ=_FLOATS)
 
-    return _LANES(array, types.intp), generate
+    return LANES(array, types.intp), generate
 
 
 @intrinsic
@@ -110,7 +110,7 @@ def load_bytes(_: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [values[1]]), vector.as_pointer())
         return builder.sitofp(builder.load(address, align=1, typ=vector), _FLOATS)
 
-    return _LANES(array, types.intp), generate
+    return LANES(array, types.intp), generate
 
 
 @intrinsic
@@ -121,7 +121,7 @@ def broadcast(_: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(_address(context, builder, array, *values), ir.FloatType().as_pointer())
         return _vector(context, builder, builder.load(address, typ=ir.FloatType()), types.float32)
 
-    return _LANES(array, types.intp), generate
+    return LANES(array, types.intp), generate
 
 
 @intrinsic
@@ -131,6 +131,19 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(_vector(context, builder, values[2], value), address, align=4)
 
     return types.void(array, types.intp, value), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an element of any C-contiguous array into the cache. An index beyond it does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        arguments = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), _INT(0), _INT(3), _INT(1)
+        function_type = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0"), arguments)
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic
@@ -159,18 +172,18 @@ def transpose(
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    return _lanewise(lambda builder, vector: vector, value)
+    return lanewise(lambda builder, vector: vector, value)
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c"""
-    return _lanewise(lambda builder, *values: _call(builder, "fmuladd", *values), a, b, c)
+    return lanewise(lambda builder, *values: _call(builder, "fmuladd", *values), a, b, c)
 
 
 @intrinsic
 def sqrt(_: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, value: _call(builder, "sqrt", value), a)
+    return lanewise(lambda builder, value: _call(builder, "sqrt", value), a)
 
 
 @intrinsic
@@ -178,13 +191,13 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
-    return _lanewise(emit, a, b, then, otherwise)
+    return lanewise(emit, a, b, then, otherwise)
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """b where a is not a number."""
-    return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), a, b)
+    return lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), a, b)
 
 
 @intrinsic
@@ -192,7 +205,7 @@ def largest(_: Any, a: Any) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         return _call(builder, "vector.reduce.fmax", value, result=ir.FloatType())
 
-    return _lanewise(emit, a, result=types.float32)
+    return lanewise(emit, a, result=types.float32)
 
 
 @intrinsic
@@ -200,7 +213,7 @@ def total(_: Any, a: Any) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         return _call(builder, "vector.reduce.fadd", ir.FloatType()(0), value, result=ir.FloatType())
 
-    return _lanewise(emit, a, result=types.float32)
+    return lanewise(emit, a, result=types.float32)
 
 
 @intrinsic
@@ -211,7 +224,7 @@ def first_equal(_: Any, a: Any, b: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(WIDTH))
         return builder.zext(builder.cttz(mask, ir.IntType(1)(0)), ir.IntType(64))
 
-    return _lanewise(emit, a, b, result=types.int64)
+    return lanewise(emit, a, b, result=types.int64)
 
 
 @intrinsic
@@ -222,7 +235,7 @@ def _scale(_: Any, value: Any, exponent: Any) -> Any:
         shifted = builder.shl(builder.bitcast(exponent, _INTS), _INTS([23] * WIDTH))
         return builder.bitcast(builder.add(builder.bitcast(value, _INTS), shifted), _FLOATS)
 
-    return _lanewise(emit, value, exponent)
+    return lanewise(emit, value, exponent)
 
 
 @intrinsic
@@ -233,16 +246,16 @@ def _exponent(_: Any, value: Any) -> Any:
         biased = builder.lshr(builder.bitcast(value, _INTS), _INTS([23] * WIDTH))
         return builder.sitofp(builder.sub(biased, _INTS([127] * WIDTH)), _FLOATS)
 
-    return _lanewise(emit, value)
+    return lanewise(emit, value)
 
 
 def _define(operators: tuple[Any, Any], instruction: str) -> None:
     @intrinsic
     def operation(_: Any, a: Any, b: Any) -> Any:
-        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, b)
+        return lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, b)
 
     for python_operator in operators:
-        overload(python_operator)(lambda a, b: (lambda a, b: operation(a, b)) if _LANES in (a, b) else None)
+        overload(python_operator)(lambda a, b: (lambda a, b: operation(a, b)) if LANES in (a, b) else None)
 
 
 _define((operator.add, operator.iadd), "fadd")

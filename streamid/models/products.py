@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamid.dsp.lanes import WIDTH, Floats, fma, load, load_bytes, splat, store, total
+from streamid.dsp.lanes import WIDTH, Floats, Ints, fma, load, load_bytes, prefetch, splat, store, total
+from streamid.dsp.pairs import add_products, as_floats, as_pairs, load_byte_pairs
 from streamid.jit import kernel
 
 Bytes = NDArray[np.int8]
+_LOOKAHEAD, _LINE = 16, 64  # rows, and bytes
 
 
 @kernel
@@ -30,3 +32,26 @@ def combine(amounts: Floats, rows: Bytes) -> Floats:
         for at in range(0, length, WIDTH):
             store(out, at, fma(load_bytes(rows, row * length + at), amounts[row], load(out, at)))
     return out
+
+
+def nearest(rows: Bytes, chosen: Ints, vector: Floats, count: int) -> Ints:
+    """Up to `count` of the chosen rows, with the largest products. The vector is first rounded to 16 bits."""
+    best = np.empty(min(count, len(chosen)), np.int64)
+    _nearest(rows, chosen, as_pairs(vector)[0], best, np.full(len(best), -np.inf, np.float32))
+    return best
+
+
+@kernel
+def _nearest(rows: Bytes, chosen: Ints, pairs: Floats, best: Ints, products: Floats) -> None:
+    length = rows.shape[1]
+    for index in range(len(chosen)):
+        sums, first, ahead = splat(0.0), chosen[index] * length, chosen[min(index + _LOOKAHEAD, len(chosen) - 1)]
+        for at in range(0, length, _LINE):
+            prefetch(rows, ahead * length + at)
+        for at in range(0, len(pairs), WIDTH):
+            sums = add_products(load_byte_pairs(rows, first + 2 * at), load(pairs, at), sums)
+        product, place = total(as_floats(sums)), len(best) - 1
+        if product > products[place]:
+            while place and product > products[place - 1]:
+                best[place], products[place], place = best[place - 1], products[place - 1], place - 1
+            best[place], products[place] = chosen[index], product

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from streamid.dsp.lanes import aligned, padded, padded_rows
 from streamid.models.alignment import SOFTNESS, TOP, Aligner, GaussianMaps
 from streamid.models.em import train_mixture
-from streamid.models.gmm import Mixture, MixtureBank
+from streamid.models.gmm import Mixture, MixtureBank, write_posteriors
 
 
 def random_mixture(rng, gaussians, dimensions):
@@ -35,15 +35,27 @@ def test_mixture_scores(speakers, gaussians, dimensions, frames):
     scores = np.full((len(features), padded(speakers)), GUARD, np.float32)
     MixtureBank(mixtures).score(spoilt_padding(features), np.arange(1, 2 * frames, 2), scores)
     expected = np.column_stack([logsumexp(log_densities(mixture, features[1::2]), axis=1) for mixture in mixtures])
-    np.testing.assert_allclose(scores[1::2, :speakers], expected, rtol=1e-5, atol=1e-4)
+    np.testing.assert_allclose(scores[1::2, :speakers], expected, rtol=3e-4, atol=2e-3)  # 16-bit products
     assert (scores[::2] == GUARD).all()
+
+
+def test_scores_keep_their_precision_whatever_the_features_offset_and_scale():
+    rng = np.random.default_rng(0)
+    offset, scale = rng.uniform(-100, 100, 20), np.geomspace(0.1, 30, 20)
+    plain = [random_mixture(rng, 32, 20) for _ in range(16)]
+    mixtures = [Mixture(each.weights, each.means * scale + offset, each.variances * scale**2) for each in plain]
+    features, scores = np.concatenate([draw(each, rng, 100) for each in mixtures]), aligned(1600, 16)
+    MixtureBank(mixtures).score(padded_rows(features), np.arange(len(features)), scores)
+    expected = np.column_stack([logsumexp(log_densities(mixture, features), axis=1) for mixture in mixtures])
+    assert abs(scores - expected).max() < 0.02 and abs(scores - expected).mean() < 0.001
+    assert (scores.argmax(axis=1) == expected.argmax(axis=1)).mean() > 0.998
 
 
 def test_posteriors():
     rng = np.random.default_rng(0)
     mixture, features = random_mixture(rng, 32, 20), random_floats(rng, 37, 20)
     posteriors, densities = np.full((38, 32), GUARD, np.float32), log_densities(mixture, features)
-    likelihoods = MixtureBank([mixture]).posteriors(padded_rows(features), posteriors[:-1])
+    likelihoods = write_posteriors(mixture, padded_rows(features), posteriors[:-1])
     np.testing.assert_allclose(likelihoods, logsumexp(densities, axis=1), atol=1e-4)
     np.testing.assert_allclose(posteriors[:-1], softmax(densities, axis=1), atol=1e-4)
     assert (posteriors[-1] == GUARD).all()
