@@ -11,10 +11,10 @@ from streamid.config.engine import DecisionSettings
 from streamid.dsp.frontend import Framed, Frontend
 from streamid.dsp.lanes import Floats, Ints, aligned, padded_rows
 from streamid.dsp.presets import FRONTENDS
-from streamid.engine.banks import CANDIDATES, OUT_OF_THE_RUNNING, AdaptedBank, Aligned, CandidateBank, PaperBank
+from streamid.engine.banks import OUT_OF_THE_RUNNING, AdaptedBank, Aligned, PaperBank
+from streamid.engine.candidates import CANDIDATES, CandidateBank
 from streamid.engine.gallery import Gallery
 from streamid.engine.tally import NOBODY, Tally
-from streamid.models.alignment import Alignment
 from streamid.models.voiceprint import Speech
 
 
@@ -33,12 +33,24 @@ class Rules:
     def __init__(self, gallery: Gallery, settings: DecisionSettings) -> None:
         self._settings, self._spec, self._gallery = settings, FRONTENDS[gallery.preset], gallery
         self._groups: dict[int, str] = {}  # by slot
+        self._nominated: dict[int, tuple[int, list[int]]] = {}  # each slot's latest band and rows
         self._tally, self._candidates = self._new_tally(gallery)
         self._paper = self._paper_frontend(gallery)
 
     @property
     def wants_candidates(self) -> bool:
         return self._candidates is not None
+
+    def takes(self, slot: int, rows: Ints, band: int) -> bool:
+        """Whether to nominate these, which must then be done.
+
+        The tail of a shortlist changes at every look, so candidates stay for as long as the best voice is among them.
+        """
+        held_band, held = self._nominated.get(slot, (None, []))
+        if not self._candidates or not len(rows) or (band == held_band and rows[0] in held):
+            return False
+        self._nominated[slot] = band, rows[:CANDIDATES].tolist()
+        return True
 
     def _new_tally(self, gallery: Gallery) -> tuple[Tally, CandidateBank | None]:
         candidates = CandidateBank(gallery.model.extractor.ubms) if len(gallery) and not gallery.bank else None
@@ -55,7 +67,7 @@ class Rules:
             if stage:
                 stage.open(slots)
         for slot in slots:
-            self._groups.pop(slot, None)
+            self.limit(slot, None)
 
     def resume(self, slots: list[int], positions: Ints, interval_ticks: int) -> None:
         if self._paper:
@@ -63,15 +75,16 @@ class Rules:
 
     def limit(self, slot: int, group: str | None) -> None:
         self._groups.pop(slot, None)
+        self._nominated.pop(slot, None)
         if group is not None:
             self._groups[slot] = group
 
     def adopt(self, gallery: Gallery, moved: Ints, slots: list[int], positions: Ints, interval_ticks: int) -> None:
         """`moved` has each old row's new one, or NOBODY. Those who stay keep their scores."""
         old, old_gallery, self._gallery = self._tally, self._gallery, gallery
+        self._nominated.clear()
         if self._candidates and len(gallery) and not gallery.bank:
-            self._candidates.arrays.rows[:] = (rows := moved[self._candidates.rows(np.arange(old.capacity))]) + 1
-            self._candidates.arrays.biases.transpose(0, 2, 1)[:, :CANDIDATES][rows == NOBODY] = -np.inf
+            self._candidates.renumber(moved)
             return
         had_everyone = old_gallery.bank is not None
         self._tally, self._candidates = self._new_tally(gallery)
@@ -162,15 +175,12 @@ class Rules:
         nominations: Sequence[Nomination],
     ) -> Ints:
         scores, leaders, first, first_mark = aligned(len(frames), bank.width), [], 0, 0
+        slots = frames["slot"].astype(np.int64)
         for nomination in (*nominations, None):
             last, last_mark = nomination[:2] if nomination else (len(frames), len(marks))
             for band, each in enumerate(bands):
                 if each:
-                    part = slice(*np.searchsorted(each.chosen, (first, last)))
-                    chosen = Aligned(
-                        each.features, each.chosen[part], Alignment._make(array[part] for array in each.alignment)
-                    )
-                    bank.score(band, chosen, frames["slot"][chosen.chosen], scores)
+                    bank.score(band, each, slots, range(first, last), scores)
             due = marks[first_mark:last_mark].copy()
             due["frames_before"] -= first
             leaders.append(self._rows(due["slot"], self._tally.update(frames[first:last], scores[first:last], due)))
@@ -184,21 +194,11 @@ class Rules:
         _, _, slot, rows, band, speech = nomination
         bank = self._candidates
         assert bank
-        held = bank.rows(slot).tolist() if bank.arrays.bands[slot] == band + 1 else [NOBODY] * CANDIDATES
-        wanted = rows[:CANDIDATES].tolist()
-        newcomers = [row for row in wanted if row not in held]
-        freed = [column for column, row in enumerate(held) if row not in wanted]
-        if not newcomers:
+        changed = bank.hold(slot, band, rows[:CANDIDATES].tolist(), self._gallery)
+        if not changed:
             return
-        bank.arrays.bands[slot] = band + 1
-        for column, row in zip(freed, newcomers + [NOBODY] * len(freed), strict=False):
-            bank.put(slot, column, row, None if row == NOBODY else self._gallery.record(row, band))
-        features, frames = padded_rows(speech.features[speech.scored]), np.arange(speech.scored.sum())
+        features = padded_rows(speech.features[speech.scored])
+        frames, scores = np.arange(len(features)), aligned(len(features), bank.width)
         alignment = self._gallery.model.extractor.ubms[band].aligner.align(features, frames)
-        bank.score(
-            band,
-            Aligned(features, frames, alignment),
-            np.full(len(frames), slot),
-            scores := aligned(len(frames), bank.width),
-        )
-        self._tally.replace(slot, np.array(freed), scores[:, freed])
+        bank.score(band, Aligned(features, frames, alignment), np.full(len(frames), slot), range(len(frames)), scores)
+        self._tally.replace(slot, np.array(changed), scores)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamid.dsp.lanes import WIDTH, Floats, Ints, first_equal, largest, load, maximum, padded, splat, store
+from streamid.dsp.lanes import WIDTH, Floats, Ints, first_equal, largest, load, maximum, padded, prefetch, splat, store
 from streamid.dsp.slots import Slots
 from streamid.jit import inlined, kernel
 
@@ -18,20 +18,23 @@ NOBODY = -1
 NO_SCORE = -1e30
 
 _COUNTS = np.dtype([("entered", "i8"), ("left", "i8"), ("recounted", "i8")])  # frames since the stream opened
-_ENTRY = np.dtype([("end", "i8"), ("winner", "i8")])
+_LOOKAHEAD = 8  # frames. With thousands of streams, none is still in the cache when its turn comes
+_LINE = 64  # bytes
 
 
 class Windows(NamedTuple):
     counts: np.ndarray
-    entries: np.ndarray  # [slot, frame], a ring
-    scores: Floats  # [slot, frame, padded speaker], the same ring
-    sums: NDArray[
-        np.float64
-    ]  # [slot, speaker]; float64, so that adding and removing float32 scores leaves no drift to speak of
+    ends: Ints  # [slot, frame], a ring
+    winners: NDArray[np.int32]  # the same ring
+    scores: Floats  # [slot, frame, padded speaker], likewise
+    sums: NDArray[np.float64]  # [slot, speaker]; adding and removing float32 scores leaves these no drift to speak of
     votes: Ints
     past_sums: NDArray[np.float64]
     past_votes: Ints
     past_combo: Ints  # of the frames that have been recounted
+
+
+Work = tuple[Floats, np.ndarray, Ints]  # for a recount: a bar and a sum for each speaker, and a list of frames
 
 
 class Tally(Slots[Windows]):
@@ -40,14 +43,16 @@ class Tally(Slots[Windows]):
         self._window_ticks, self._combo_n = window_ticks, min(combo_n, speakers)
         sums, past_sums = np.zeros((2, 1, speakers))
         votes, past_votes, past_combo = np.zeros((3, 1, speakers), np.int64)
-        ring = np.zeros((1, capacity), _ENTRY), np.zeros((1, capacity, padded(speakers)), np.float32)
+        ends, winners = np.zeros((1, capacity), np.int64), np.zeros((1, capacity), np.int32)
+        ring = ends, winners, np.zeros((1, capacity, padded(speakers)), np.float32)
+        self._work = np.full(padded(speakers), NO_SCORE, np.float32), np.empty(speakers), np.empty(capacity, np.int64)
         super().__init__(Windows(np.zeros(1, _COUNTS), *ring, sums, votes, past_sums, past_votes, past_combo))
 
     def update(self, frames: np.ndarray, scores: Floats, marks: np.ndarray) -> Ints:
         """Take in the scored frames. Returns the window's leaders at each mark, as [mark, rule]."""
         if not self._combo_n:
             return np.full((len(marks), 3), NOBODY)
-        return _update(self.arrays, frames, scores, marks, self._window_ticks, self._combo_n)
+        return _update(self.arrays, frames, scores, marks, self._window_ticks, self._combo_n, self._work)
 
     def whole(self, slots: list[int]) -> Ints:
         """The leaders over whole streams, as [stream, rule]."""
@@ -59,27 +64,15 @@ class Tally(Slots[Windows]):
 
     def carry_over(self, old: "Tally", slots: list[int], sources: Ints) -> None:
         """Go on from another tally, in which each speaker had the column in `sources`, or none."""
-        new, before, newcomers = self.arrays, old.arrays, np.flatnonzero(sources == NOBODY)
-        for slot in slots:
-            new.counts[slot], new.entries[slot] = before.counts[slot], before.entries[slot]
-            new.scores[slot, :, : len(sources)] = before.scores[slot][:, sources]
-            for name in ("past_sums", "past_votes", "past_combo"):
-                getattr(new, name)[slot] = getattr(before, name)[slot, sources]
-            self.replace(slot, newcomers, np.zeros((0, len(newcomers)), np.float32))
+        self.arrays.counts[slots], self.arrays.ends[slots] = old.arrays.counts[slots], old.arrays.ends[slots]
+        none = np.zeros((0, len(sources)), np.float32)
+        _rearrange(self.arrays, old.arrays, np.array(slots), np.ascontiguousarray(sources), none)
 
     def replace(self, slot: int, columns: Ints, latest: Floats) -> None:
-        """Give some columns to newcomers, with their scores on the latest frames. On older ones they come last."""
-        windows, speakers = self.arrays, self.arrays.sums.shape[1]
-        frames = np.arange(windows.counts[slot]["left"], windows.counts[slot]["entered"]) % windows.entries.shape[1]
-        scores, others = windows.scores[slot, frames, :speakers], np.delete(np.arange(speakers), columns)
-        scores[:, columns] = scores[:, others].min(axis=1, keepdims=True) - 1 if len(others) else 0
-        if known := min(len(latest), len(frames)):
-            scores[-known:, columns] = latest[-known:]
-        windows.past_sums[slot, columns] = windows.past_sums[slot, others].min() if len(others) else 0
-        windows.past_votes[slot, columns] = windows.past_combo[slot, columns] = 0
-        windows.scores[slot, frames, :speakers], windows.sums[slot] = scores, scores.sum(axis=0, dtype=np.float64)
-        windows.entries["winner"][slot, frames] = winners = scores.argmax(axis=1)
-        windows.votes[slot] = np.bincount(winners, minlength=speakers)
+        """Give some columns to newcomers, who come last on all but the `latest` frames' scores, as [frame, column]."""
+        sources = np.arange(self.arrays.sums.shape[1])
+        sources[columns] = NOBODY
+        _rearrange(self.arrays, self.arrays, np.array([slot]), sources, np.ascontiguousarray(latest))
 
     def standings(self, slot: int, whole: bool = False) -> NDArray[np.float64]:
         """[rule, speaker] over the window or the whole stream: mean log-likelihood, and shares of the votes.
@@ -87,8 +80,44 @@ class Tally(Slots[Windows]):
         All zeros if there are no frames.
         """
         out = np.empty((3, self.arrays.sums.shape[1]))
-        frames = _standings(self.arrays, slot, whole, self._combo_n, out) if out.size else 0
+        frames = _standings(self.arrays, slot, whole, self._combo_n, out, self._work) if out.size else 0
         return out / frames if frames else np.zeros_like(out)
+
+
+@inlined
+def _move(before: np.ndarray, sources: Ints, after: np.ndarray) -> float:
+    """Returns the least of those who stay, or zero if none does."""
+    least = np.inf
+    for speaker in range(len(sources)):
+        if sources[speaker] != NOBODY:
+            after[speaker] = before[sources[speaker]]
+            least = min(least, after[speaker])
+    return least if least < np.inf else 0.0
+
+
+@kernel
+def _rearrange(new: Windows, old: Windows, slots: Ints, sources: Ints, latest: Floats) -> None:
+    for slot in slots:
+        counts, sums, votes = new.counts[slot], new.sums[slot], new.votes[slot]
+        least = _move(old.past_sums[slot], sources, new.past_sums[slot])
+        for speaker in range(len(sources)):
+            source, sums[speaker], votes[speaker] = sources[speaker], 0.0, 0
+            new.past_votes[slot, speaker] = old.past_votes[slot, source] * (source != NOBODY)
+            new.past_combo[slot, speaker] = old.past_combo[slot, source] * (source != NOBODY)
+            if source == NOBODY:
+                new.past_sums[slot, speaker] = least
+        for frame in range(counts["left"], counts["entered"]):
+            at, known, winner = frame % new.ends.shape[1], frame - counts["entered"] + len(latest), 0
+            scores = new.scores[slot, at]
+            least = _move(old.scores[slot, at], sources, scores)
+            for speaker in range(len(sources)):
+                if sources[speaker] == NOBODY:
+                    scores[speaker] = latest[known, speaker] if known >= 0 else least - 1
+                sums[speaker] += scores[speaker]
+                if scores[speaker] > scores[winner]:
+                    winner = speaker
+            new.winners[slot, at] = winner
+            votes[winner] += 1
 
 
 @inlined
@@ -126,36 +155,50 @@ def _nth_largest(values: np.ndarray, n: int) -> float:
     return values[n - 1]
 
 
+@inlined
+def _prefetch_row(array: np.ndarray, row: int) -> None:
+    """Counting rows through all axes but the last."""
+    for at in range(row * array.shape[-1], (row + 1) * array.shape[-1], _LINE // array.itemsize):
+        prefetch(array, at)
+
+
 @kernel
-def _recount(entries: np.ndarray, scores: Floats, first: int, last: int, n: int, out: np.ndarray, bars: Floats) -> None:
-    """Let frames first..last of a ring vote among the n best of out[PRODUCT], and put those votes in out[COMBO]."""
-    sums, combo = out[PRODUCT], out[COMBO]
+def _recount(winners: np.ndarray, scores: Floats, first: int, last: int, n: int, out: np.ndarray, work: Work) -> None:
+    """Frames first..last of a ring, whose votes are in out[COMBO], vote again among the n best of out[PRODUCT]."""
+    (bars, ranked, outvoted), sums, combo = work, out[PRODUCT], out[COMBO]
     for speaker in range(len(sums)):
-        combo[speaker] = sums[speaker]
-    cutoff, tied_places = _nth_largest(combo, n), n
+        ranked[speaker] = sums[speaker]
+    cutoff, tied_places = _nth_largest(ranked, n), n
     for speaker in range(len(sums)):
         tied_places -= sums[speaker] > cutoff
     for speaker in range(len(sums)):
-        tied = sums[speaker] == cutoff and tied_places > 0
+        tied = (sums[speaker] == cutoff) & (tied_places > 0)
         tied_places -= tied
-        bars[speaker] = 0.0 if tied or sums[speaker] > cutoff else NO_SCORE
-        combo[speaker] = 0
-    at = first % len(entries)
-    for _ in range(last - first):
-        winner = entries[at]["winner"]
-        combo[_winner(scores[at], bars) if bars[winner] else winner] += 1
-        at = at + 1 if at + 1 < len(entries) else 0
+        stays = tied | (sums[speaker] > cutoff)
+        bars[speaker], combo[speaker] = NO_SCORE * (1 - stays), combo[speaker] * stays
+    at, count = first % len(winners), 0
+    for _ in range(last - first):  # listed without a branch, which would be unpredictable
+        outvoted[count] = at
+        count += bars[winners[at]] != 0
+        at = at + 1 if at + 1 < len(winners) else 0
+    for index in range(count):
+        _prefetch_row(scores, outvoted[index])
+    for index in range(count):
+        combo[_winner(scores[outvoted[index]], bars)] += 1
 
 
 @inlined
-def _stand(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray, bars: Floats) -> int:
+def _stand(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray, work: Work) -> int:
     """Write each rule's totals, and return how many frames they cover."""
-    counts = windows.counts[slot]
+    counts, winners = windows.counts[slot], windows.winners[slot]
     for speaker in range(out.shape[1]):
         out[PRODUCT, speaker] = windows.sums[slot, speaker] + (windows.past_sums[slot, speaker] if whole else 0.0)
         out[VOTE, speaker] = windows.votes[slot, speaker] + (windows.past_votes[slot, speaker] if whole else 0)
+        out[COMBO, speaker] = windows.votes[slot, speaker]
     first = counts["recounted"] if whole else counts["left"]
-    _recount(windows.entries[slot], windows.scores[slot], first, counts["entered"], n, out, bars)
+    for frame in range(counts["left"], first):
+        out[COMBO, winners[frame % len(winners)]] -= 1
+    _recount(winners, windows.scores[slot], first, counts["entered"], n, out, work)
     if not whole:
         return counts["entered"] - counts["left"]
     for speaker in range(out.shape[1]):
@@ -164,21 +207,20 @@ def _stand(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray, ba
 
 
 @kernel
-def _standings(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray) -> int:
-    return _stand(windows, slot, whole, n, out, np.full(windows.scores.shape[2], np.float32(NO_SCORE)))
+def _standings(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray, work: Work) -> int:
+    return _stand(windows, slot, whole, n, out, work)
 
 
 @inlined
-def _expire(windows: Windows, slot: int, until: int, n: int, totals: np.ndarray, bars: Floats) -> None:
+def _expire(windows: Windows, slot: int, until: int, n: int, totals: np.ndarray, work: Work) -> None:
     """Move the frames that end at or before `until` to the past, and one more if the ring is full."""
-    counts, capacity = windows.counts[slot], windows.entries.shape[1]
+    counts, capacity = windows.counts[slot], windows.ends.shape[1]
     while counts["left"] < counts["entered"]:
         at = counts["left"] % capacity
-        entry = windows.entries[slot, at]
-        if entry["end"] > until and counts["entered"] - counts["left"] < capacity:
+        if windows.ends[slot, at] > until and counts["entered"] - counts["left"] < capacity:
             return
         if counts["recounted"] == counts["left"]:  # its scores are about to go: the whole window votes now
-            _stand(windows, slot, True, n, totals, bars)
+            _stand(windows, slot, True, n, totals, work)
             for speaker in range(totals.shape[1]):
                 windows.past_combo[slot, speaker] = totals[COMBO, speaker]
             counts["recounted"] = counts["entered"]
@@ -186,23 +228,40 @@ def _expire(windows: Windows, slot: int, until: int, n: int, totals: np.ndarray,
         for speaker in range(len(sums)):
             sums[speaker] -= scores[speaker]
             past_sums[speaker] += scores[speaker]
-        windows.votes[slot, entry["winner"]] -= 1
-        windows.past_votes[slot, entry["winner"]] += 1
+        windows.votes[slot, windows.winners[slot, at]] -= 1
+        windows.past_votes[slot, windows.winners[slot, at]] += 1
         counts["left"] += 1
 
 
 @inlined
 def _enter(windows: Windows, slot: int, end: int, scores: Floats, no_bars: Floats) -> None:
     counts, sums = windows.counts[slot], windows.sums[slot]
-    at = counts["entered"] % windows.entries.shape[1]
-    entry, kept = windows.entries[slot, at], windows.scores[slot, at]
+    at = counts["entered"] % windows.ends.shape[1]
+    kept = windows.scores[slot, at]
     for start in range(0, len(kept), WIDTH):
         store(kept, start, load(scores, start))
     for speaker in range(len(sums)):
         sums[speaker] += scores[speaker]
-    entry["end"], entry["winner"] = end, _winner(scores[: len(kept)], no_bars)
-    windows.votes[slot, entry["winner"]] += 1
+    winner = _winner(scores[: len(kept)], no_bars)
+    windows.ends[slot, at], windows.winners[slot, at] = end, winner
+    windows.votes[slot, winner] += 1
     counts["entered"] += 1
+
+
+@inlined
+def _prepare(windows: Windows, slot: int, later: int) -> None:
+    """Prefetch for a stream's next frame, or for one so many frames later."""
+    counts, capacity = windows.counts[slot], windows.ends.shape[1]
+    for frame in (counts["left"], counts["entered"]):
+        at = slot * capacity + (frame + later) % capacity
+        _prefetch_row(windows.scores, at)
+        prefetch(windows.ends, at)
+        prefetch(windows.winners, at)
+    if not later:
+        for sums in (windows.sums, windows.past_sums):
+            _prefetch_row(sums, slot)
+        for votes in (windows.votes, windows.past_votes):
+            _prefetch_row(votes, slot)
 
 
 @kernel
@@ -218,22 +277,30 @@ def _lead(totals: np.ndarray, leaders: Ints) -> None:
 
 
 @kernel
-def _update(windows: Windows, frames: np.ndarray, scores: Floats, marks: np.ndarray, span: int, n: int) -> Ints:
+def _update(
+    windows: Windows, frames: np.ndarray, scores: Floats, marks: np.ndarray, span: int, n: int, work: Work
+) -> Ints:
     speakers, lanes = windows.sums.shape[1], windows.scores.shape[2]
-    leaders, totals = np.full((len(marks), 3), NOBODY), np.empty((3, speakers))
-    bars, no_bars = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
+    leaders, totals, no_bars = np.full((len(marks), 3), NOBODY), np.empty((3, speakers)), np.zeros(lanes, np.float32)
     for lane in range(speakers, lanes):
-        bars[lane] = no_bars[lane] = NO_SCORE
-    row = mark = 0
+        no_bars[lane] = NO_SCORE
+    row = mark = later = 0
     while row < len(frames) or mark < len(marks):
         deciding = mark < len(marks) and marks[mark]["frames_before"] == row
+        if deciding:
+            _prefetch_row(windows.winners, marks[min(mark + 1, len(marks) - 1)]["slot"])
+        elif row + _LOOKAHEAD < len(frames):
+            ahead = row + _LOOKAHEAD
+            later = later + 1 if frames[ahead]["slot"] == frames[ahead - 1]["slot"] else 0
+            if later < _LOOKAHEAD:  # further into one stream, the CPU has seen the pattern
+                _prepare(windows, frames[ahead]["slot"], later)
         if deciding or frames[row]["scored"]:
             slot = marks[mark]["slot"] if deciding else frames[row]["slot"]
             position = marks[mark]["position"] if deciding else frames[row]["end"]
-            _expire(windows, slot, position - span, n, totals, bars)
+            _expire(windows, slot, position - span, n, totals, work)
             if not deciding:
                 _enter(windows, slot, position, scores[row], no_bars)
-            elif _stand(windows, slot, False, n, totals, bars):
+            elif _stand(windows, slot, False, n, totals, work):
                 _lead(totals, leaders[mark])
         mark += deciding
         row += not deciding

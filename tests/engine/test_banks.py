@@ -11,7 +11,8 @@ from voice_rig import NAMES, unheard
 from streamid.dsp.frontend import Frontend
 from streamid.dsp.lanes import aligned
 from streamid.dsp.presets import BANDS, FRONTENDS, TELEPHONE, WIDE
-from streamid.engine.banks import CANDIDATES, Aligned, CandidateBank
+from streamid.engine.banks import Aligned
+from streamid.engine.candidates import CANDIDATES, CandidateBank
 from streamid.engine.tally import NOBODY
 from streamid.models.space import OFFSET_STEP
 
@@ -46,17 +47,30 @@ def test_candidates_score_as_they_do_among_everyone(band):
     voices, rng = gallery(extras=8), np.random.default_rng(0)
     bank, (frames, expected) = CandidateBank(voices.model.extractor.ubms), scored(voices, band)
     bank.open([0, 1, 2])
-    bank.arrays.bands[:3] = band + 1, band + 1, 2 - band
-    rows = np.array([rng.permutation(len(voices))[:CANDIDATES] for _ in range(3)])
-    for (slot, column), row in np.ndenumerate(rows):
-        bank.put(slot, column, row, voices.record(row, band))
-    bank.put(1, 5, NOBODY, None)
-    slots, scores = rng.integers(3, size=len(frames.chosen)), aligned(len(frames.features), bank.width)
-    bank.score(band, frames, slots, scores)
+    for _ in range(5):  # voices come and go, and their places are used again
+        for slot, (count, own) in enumerate([(CANDIDATES, band), (CANDIDATES - 1, band), (CANDIDATES, 1 - band)]):
+            wanted = rng.permutation(len(voices))[:count].tolist()
+            bank.hold(slot, own, wanted, voices)
+            assert set(bank.rows(slot)) - {NOBODY} == set(wanted)
+    rows, slots = bank.rows(np.arange(3)), rng.integers(3, size=len(frames.features))
+    scores = aligned(len(slots), bank.width)
+    for part in range(20), range(20, len(slots)):
+        bank.score(band, frames, slots, part, scores)
+    slots = slots[frames.chosen]
     scores, expected = scores[frames.chosen, :CANDIDATES], np.take_along_axis(expected, rows[slots], axis=1)
     held = (bank.rows(slots) != NOBODY) & (slots != 2)[:, None]
     np.testing.assert_allclose(scores[held], expected[held], atol=2e-3)
-    assert (scores[slots == 1].argmin(axis=1) == 5).all() and not scores[slots == 2].any()
+    assert (scores[slots == 1].argmin(axis=1) == rows[1].argmin()).all() and not scores[slots == 2].any()
+
+
+def test_streams_share_their_candidates_and_give_them_up():
+    voices = gallery(extras=40)
+    bank = CandidateBank(voices.model.extractor.ubms)
+    for first in range(0, 32, CANDIDATES):
+        bank.open(list(range(50)))
+        for slot in range(50):
+            bank.hold(slot, WIDE, list(range(first, first + CANDIDATES)), voices)
+    assert len(np.unique(bank.arrays.places[:50])) == bank.arrays.places.max() == CANDIDATES
 
 
 @pytest.mark.parametrize(("band", "rate"), [(WIDE, 16000), (TELEPHONE, 8000)])

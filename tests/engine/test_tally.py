@@ -155,7 +155,7 @@ def test_replaced_columns_are_as_if_they_had_been_there(frames):
     earlier = scores.copy()
     earlier[:, [1, 4]] = 0  # those who leave had won every frame
     tally, expected = filled(earlier), filled(scores)
-    tally.replace(0, np.array([1, 4]), scores[-25:, [1, 4]])
+    tally.replace(0, np.array([1, 4]), scores[-25:])
     np.testing.assert_allclose(tally.standings(0), expected.standings(0))
     assert go_on(tally, frames, later) == go_on(expected, frames, later)
 
@@ -164,7 +164,7 @@ def test_a_newcomer_comes_last_on_frames_that_it_missed():
     scores = random_scores(53, 4)
     scores[:, 2] = 0
     tally = filled(scores)
-    tally.replace(0, np.array([2]), np.zeros((0, 1), np.float32))
+    tally.replace(0, np.array([2]), np.zeros((0, 4), np.float32))
     for whole in (False, True):
         table = tally.standings(0, whole)
         assert table[PRODUCT].argmin() == 2 and table[VOTE, 2] == table[COMBO, 2] == 0
