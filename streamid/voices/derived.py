@@ -14,9 +14,10 @@ from streamid.dsp.frontend import Frontend
 from streamid.dsp.presets import BANDS, FRONTENDS, TELEPHONE, WIDE
 from streamid.engine.gallery import Entry
 from streamid.errors import StreamidError
-from streamid.models.arrays import ArrayFile, Arrays, write_arrays
+from streamid.models.arrays import Arrays, write_arrays
 from streamid.models.em import train_mixture
 from streamid.models.model import Model
+from streamid.voices.layouts import read_exactly
 from streamid.voices.profile import Speaker, digest
 from streamid.voices.recording import Recording
 from streamid.voices.store import VoiceStore
@@ -73,9 +74,7 @@ def stored_recordings(speaker: Speaker) -> list[Recording]:
 
 def read_voice(path: Path) -> Arrays | None:
     with suppress(OSError, ValueError):
-        content = path.read_bytes()
-        if write_arrays(voice := dict(ArrayFile(content))) == content:  # checksums do not cover the list of arrays
-            return voice
+        return read_exactly(path.read_bytes())
     return None
 
 

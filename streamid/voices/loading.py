@@ -21,7 +21,7 @@ from streamid.voices.store import VoiceStore
 
 log = logging.getLogger(__name__)
 
-CACHED_VOICES = 4096  # of a large gallery, at about 50 KB each
+CACHED_VOICES = 1024  # of a large gallery, at about 30 KB each
 
 
 class OwnThresholds(msgspec.Struct, frozen=True):
@@ -112,10 +112,13 @@ class _Shelf:
 
     def voice(self, speaker_id: str, version: str, store: VoiceStore) -> Arrays | None:
         """None if the speaker has been removed or changed."""
-        if voice := read_voice(self._folder / "speakers" / speaker_id / self.recipe.file_name(version)):
+        if voice := self._stored(speaker_id, version):
             return voice
         speaker = store.by_id(speaker_id)
         return rebuild_voice(store, speaker, self.recipe) if speaker else None
+
+    def _stored(self, speaker_id: str, version: str) -> Arrays | None:
+        return read_voice(self._folder / f"speakers/{speaker_id}/{self.recipe.file_name(version)}")
 
     def fetch(self, entry: Entry) -> Arrays | None:
         with suppress(OSError):  # which is not cached, so that a disk that comes back brings the voice back
@@ -123,6 +126,8 @@ class _Shelf:
         return None
 
     def _read(self, speaker_id: str, version: str) -> Arrays | None:
+        if voice := self._stored(speaker_id, version):
+            return voice
         store = VoiceStore(self._folder)
         try:
             voice = self.voice(speaker_id, version, store)
