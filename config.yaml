@@ -26,7 +26,7 @@ embedding:
   model:                    # another: an ONNX file, a folder from `streamid train`, or hf:OWNER/REPOSITORY/FILE
   cpu_budget: 0.5           # share of one core that embeddings may use on live audio
 
-# See docs/microphone.md.
+# See docs/audio.md.
 microphone:
   device:                   # a name from `streamid listen --list-devices`, or words from one; the system's if unset
   channel:                  # use only this channel, counted from 1; mixed if unset

@@ -163,7 +163,7 @@ def test_the_documented_commands_serve_http_on_loopback_only(tmp_path):
     certify(tmp_path, "node")
     shutil.copy(tmp_path / "node.pem", tmp_path / "ca.pem")
     lines, port = (
-        (Path(__file__).parents[2] / "docs/scaling.md").read_text().splitlines(),
+        (Path(__file__).parents[2] / "docs/recordings.md").read_text().splitlines(),
         free_port(socket.SOCK_STREAM),
     )
     variables = "".join(f"{line}\n" for line in lines if re.match("[A-Z]+=", line))
