@@ -1,6 +1,7 @@
 """Decodes Opus, G.722 and G.729 for every stream in one compiled pass, with the libraries that PyAV brings.
 
 PyAV's own objects would cost as much again as the decoding, and it has Opus decoded at 48 kHz, only to be resampled.
+Importing this raises StreamidError if PyAV was built without any of them.
 """
 
 import ctypes
@@ -34,7 +35,13 @@ _library = ctypes.CDLL(av._core.__file__)
 _int, _pointer = types.int32, types.intp
 
 
+def _lacking(what: str) -> StreamidError:
+    return StreamidError(f"this build of PyAV lacks {what}")
+
+
 def _for_kernels(name: str, signature: Any) -> Any:
+    if not hasattr(_library, name):
+        raise _lacking(name)
     llvmlite.binding.add_symbol(name, ctypes.cast(_library[name], ctypes.c_void_p).value)
     return types.ExternalFunction(name, signature)
 
@@ -46,6 +53,9 @@ _receive_frame = _for_kernels("avcodec_receive_frame", _int(_pointer, _pointer))
 _memcpy = types.ExternalFunction("memcpy", types.voidptr(types.voidptr, types.voidptr, types.intp))
 for _name in "avcodec_find_decoder_by_name", "avcodec_alloc_context3", "av_packet_alloc", "av_frame_alloc":
     getattr(_library, _name).restype = ctypes.c_void_p
+for _name in FFMPEG_NAMES.values():
+    if not _library.avcodec_find_decoder_by_name(_name.encode()):
+        raise _lacking(f"the {_name} decoder")
 
 
 class Decoders:

@@ -29,6 +29,10 @@ class Laid(NamedTuple):
     firsts: NDArray[np.int64]  # each block's first packet
     undecoded: NDArray[np.int64]  # each compressed packet, and where room has been left for its samples
 
+    def silence_undecoded(self, packets: Table) -> None:
+        for packet, start in zip(packets[self.undecoded[:, 0]], self.undecoded[:, 1], strict=True):
+            self.batch.samples[start : start + int(packet["ticks"]) * int(packet["rate"]) // TICKS_PER_SECOND] = 0
+
 
 def lay_out(streams: Table, formats: Table, data: Bytes, packets: Table, order: NDArray[np.intp]) -> Laid:
     """The packets that `order` lists, as blocks."""

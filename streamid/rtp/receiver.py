@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamid.audio import TELEPHONE_RATE, AudioBatch, Block, PacketCounts, SlotPool
 from streamid.config.engine import NO_INFO, StreamInfo
 from streamid.config.rtp import RtpSettings
+from streamid.errors import StreamidError
 from streamid.rtp.admission import TRAILING, admit
 from streamid.rtp.batches import join_batches
 from streamid.rtp.concealment import Concealer
@@ -219,10 +220,13 @@ class Receiver:
     def _decode(self, packets: Datagrams, order: NDArray[np.intp]) -> Laid:
         laid = lay_out(self._streams, self._formats, *packets, order)
         if len(laid.undecoded):
-            from streamid.rtp.decoders import Decoders  # PyAV is slow to import, and G.711 does without it
-
-            self._decoders = self._decoders or Decoders()
-            self._decoders.decode(self._formats, *packets, laid.undecoded, laid.batch.samples)
+            try:
+                self._decoders = self._decoders or _new_decoders()
+            except StreamidError as error:
+                self._reporter.cannot_decode(error)
+                laid.silence_undecoded(packets.table)
+            else:
+                self._decoders.decode(self._formats, *packets, laid.undecoded, laid.batch.samples)
         return laid
 
     def _resample(self, packets: Datagrams, order: NDArray[np.intp]) -> list[tuple[Block, int]]:
@@ -267,6 +271,12 @@ class Receiver:
         stream = self._streams[row]
         lost = max(0, stream["highest"] - stream["lowest"] + 1 - stream["distinct"])
         return PacketCounts(int(stream["received"]), int(lost), int(stream["late"]), int(stream["duplicate"]))
+
+
+def _new_decoders() -> "Decoders":
+    from streamid.rtp.decoders import Decoders  # PyAV is slow to import, and G.711 does without it
+
+    return Decoders()
 
 
 def _network_table(allow: Sequence[str]) -> NDArray[np.int64]:

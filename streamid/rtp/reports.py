@@ -36,6 +36,10 @@ class Reporter:
         if shared["streams_refused"] and self._is_news("refused"):
             log.warning("Refusing new streams while %d are open; rtp.max_streams sets the limit", shared["max_streams"])
 
+    def cannot_decode(self, error: Exception) -> None:
+        if self._is_news("undecodable"):
+            log.warning("Opus, G.722 and G.729 are heard as silence, since %s. Install PyAV from its wheel", error)
+
     def _is_news(self, subject: object) -> bool:
         known = subject in self._told
         self._told.add(subject)

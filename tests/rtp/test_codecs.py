@@ -1,5 +1,8 @@
 """Payloads: what is decoded, and what is refused."""
 
+import ctypes
+import sys
+
 import av
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from rtp_rig import call, encoded, likeness, receive, stream, tones
 from streamid.config import load_config
 from streamid.config.rtp import RtpSettings
 from streamid.errors import StreamidError
+from streamid.rtp.receiver import warm_up
 from streamid.sources.sdp import payload_types
 
 
@@ -154,3 +158,15 @@ def test_bad_settings_name_the_file_and_the_cause(tmp_path, line, message):
     (tmp_path / "config.yaml").write_text(f"rtp:\n  {line}\n")
     with pytest.raises(StreamidError, match=f"config.yaml: .*{message}"):
         load_config(tmp_path / "config.yaml")
+
+
+def test_a_pyav_without_the_decoders_is_reported_and_spares_g711(monkeypatch, caplog):
+    opus, g711 = stream(encoded("opus"), 107, 960), call(10)
+    expected = receive(g711)[0].contents
+    monkeypatch.delitem(sys.modules, "streamid.rtp.decoders", raising=False)
+    monkeypatch.setattr(ctypes, "CDLL", lambda _, load=ctypes.CDLL: load(None))  # Python's own symbols
+    (heard,) = receive(opus)
+    assert len(heard.samples) == 320 * len(opus) and not heard.samples.any()
+    assert caplog.text.count("this build of PyAV lacks opus_decoder_init") == 1
+    warm_up()
+    assert receive(g711)[0].contents == expected
