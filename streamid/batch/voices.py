@@ -28,7 +28,9 @@ class Voice(msgspec.Struct):
 
     @property
     def recording(self) -> str:
-        """A file, whatever its channels, or one stream of a capture."""
+        """A file, whatever its channels; or in a capture, a call, or a stream whose call is not known."""
+        if self.tags and "call_id" in self.tags:
+            return f"{self.file}#{self.tags['call_id']}"
         return self.file if self.stream[len(self.file) + 1 :].isdecimal() else self.stream
 
 

@@ -105,15 +105,17 @@ def test_a_bad_file_is_reported_and_the_rest_are_grouped(run, tmp_path):
     )
 
 
-def test_each_stream_of_a_capture_is_a_recording(run, tmp_path):
+@pytest.mark.parametrize(("tags", "recordings"), [({}, [2]), ({"call_id": "one"}, [1, 1])])
+def test_each_stream_of_a_capture_is_a_recording_unless_they_are_of_one_call(run, tmp_path, tags, recordings):
     sent = []
     for ssrc, start in (1, 0), (2, 10):
         audio = pcmu(wav(tmp_path / "call.wav", speech(JOHN, start, 10)))
         packets = stream([audio[at : at + 160] for at in range(0, len(audio), 160)], 0, 160)
         sent += [each._replace(data=each.data[:8] + ssrc.to_bytes(4) + each.data[12:]) for each in packets]
     write(tmp_path / "calls.pcap", sorted(sent, key=lambda each: each.seconds))
-    (caller,) = json.loads(run(tmp_path / "calls.pcap", "--json")[1])["callers"]
-    assert caller["recordings"] == 2
+    (tmp_path / "config.yaml").write_text(json.dumps({"stream": {"tags": tags}}))
+    found = json.loads(run(tmp_path / "calls.pcap", "--json", "--config", tmp_path / "config.yaml")[1])["callers"]
+    assert [caller["recordings"] for caller in found] == recordings
 
 
 def test_an_agent_on_every_call_joins_no_callers_and_few_pairs_are_scored(shared, tmp_path, monkeypatch):
