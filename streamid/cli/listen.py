@@ -17,7 +17,7 @@ MAX_WORKERS = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    sources = parser.add_argument_group("source (default: `rtp.listen` in the config file, or else the microphone)")
+    sources = parser.add_argument_group("source (default: those in the config file, or else the microphone)")
     source = sources.add_mutually_exclusive_group()
     source.add_argument("--device", dest="microphone.device", metavar="NAME", help="a microphone, by part of its name")
     source.add_argument(

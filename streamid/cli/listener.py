@@ -113,13 +113,18 @@ def _has_clients(config: Config) -> bool:
 
 def _source_kind(args: argparse.Namespace, config: Config) -> str:
     """A source named on the command line wins over one in the config file."""
+    flags = vars(args)
+    device = flags["microphone.device"]
+    if not (flags["wyoming.listen"] or flags["audiosocket.listen"]):
+        device = config.microphone.device
     if args.stdin:
         kind = "stdin"
-    elif config.rtp.listen and vars(args)["microphone.device"] is None:
+    elif config.rtp.listen and flags["microphone.device"] is None:
         kind = "rtp"
+    elif args.no_microphone or (device is None and (config.wyoming.listen or config.audiosocket.listen)):
+        kind = "clients"
     else:
-        named = config.wyoming.listen or config.audiosocket.listen
-        kind = "clients" if args.no_microphone or (named and vars(args)["microphone.device"] is None) else "microphone"
+        kind = "microphone"
     if kind == "clients" and not _has_clients(config):
         raise StreamidError("nothing to listen to: give --http or --rtp, or set `http.listen` or `rtp.listen`")
     if args.workers > 1 and kind != "rtp":

@@ -68,6 +68,21 @@ def test_mistakes_are_explained(models, arguments, message):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("settings", "arguments", "title"),
+    [
+        ({"audiosocket": {"listen": "0"}}, [], "audio from the network"),
+        ({"audiosocket": {"listen": "0"}, "microphone": {"device": "not plugged in"}}, [], "not plugged in"),
+        ({"microphone": {"device": "not plugged in"}}, ["--audiosocket", "0"], "audio from the network"),
+    ],
+)
+def test_a_microphone_in_the_settings_is_heard_unless_a_flag_names_a_source(
+    listen, configure, settings, arguments, title
+):
+    configure(**settings)
+    listen("--wait", *arguments).logs(f"Listening to {title}")
+
+
 def _worker_ids(listener):
     pid = listener.process.pid
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
