@@ -121,6 +121,20 @@ def second_enrolments(folders: Folders) -> Rows:
         yield f"{people}, {channel}: second recordings refused", _count(refused)
 
 
+def short_enrolments(folders: Folders) -> Rows:
+    """Clips of 2, 4 and 6 s from another recording, added to a name."""
+    own, others = list[bool](), list[bool]()
+    for people in POPULATIONS:
+        everyone, later = folders.everyone(people), recordings(folders.corpus, f"{people}/test", seconds=12)
+        for name, other in itertools.pairwise(name for name in later if name in everyone.speakers):
+            for start, end in (0, 2), (2, 6), (6, 12):
+                for outcomes, voice in (own, name), (others, other):
+                    if len(clip := later[voice][start * WIDE_RATE : end * WIDE_RATE]) > WIDE_RATE:
+                        outcomes.append(_refuses(folders.household(everyone, [name]), name, clip))
+    yield "a short clip of the same person refused", _count(own)
+    yield "a short clip of someone else refused", _count(others)
+
+
 def second_names(folders: Folders) -> Rows:
     everyone = folders.everyone()
     copy = folders.household(everyone, everyone.speakers)
@@ -194,6 +208,7 @@ MEASURES = {
     "delay": delay,
     "halves": two_people,
     "refusals": bad_enrolments,
+    "short-clips": short_enrolments,
     "first": first_enrolments,
     "second": second_enrolments,
     "twins": second_names,

@@ -19,7 +19,7 @@ MAX_RECORDERS = 200  # in each pipeline
 MAX_SECONDS = 300  # of the stream; so a recorder holds at most 19 MB
 PIECES_PER_SECOND = 4  # a piece is kept if it or a neighbour holds speech
 ENOUGH_SHARE = 0.5  # of the speech that was wanted, if the stream ends first
-MIN_SPEECH_SECONDS = 8.0  # with much less, enrolment cannot tell that another person is being added to a known name
+MIN_SPEECH_SECONDS = 8.0  # with much less, enrolment often misses that another person is being added to a known name
 
 
 class Take(NamedTuple):

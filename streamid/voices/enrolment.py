@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from streamid.engine.gallery import Entry, Gallery
 from streamid.engine.summary import Person, gather_people, pool
 from streamid.errors import AudioError
@@ -23,6 +25,8 @@ OTHER_SECONDS, OTHER_SHARE = 3.0, 0.2  # of a recording's speech: less of anothe
 # Audio is someone else's if it is no more like the speaker than this share of strangers are. The same person on
 # another day is rarely that unlike, and more rarely still within one recording.
 STRANGERS_AS_ALIKE = 0.4
+# A short clip of the same person is often that unlike, so the share rises as its seconds of speech fall.
+SHORT_SECONDS, SURE_SECONDS, STRANGERS_AS_ALIKE_IF_SHORT = 3.0, 6.0, 0.9
 TWIN_RATE = 0.1  # of strangers, who are as like someone enrolled as it takes for a warning
 
 
@@ -161,13 +165,12 @@ class Enroller:
                     "`streamid identify --timeline`",
                 )
             people.append(main._replace(labels=(number,)))
-        groups = [
-            each for each in gather_people(people, judge, STRANGERS_AS_ALIKE) if each.seconds >= 2 * OTHER_SECONDS
-        ]
-        suspects = groups[1:]
+        groups = gather_people(people, judge, STRANGERS_AS_ALIKE)
+        suspects = [each for each in groups[1:] if each.seconds >= SURE_SECONDS]
         if gallery := next((each for each in galleries if name in each.rows), None):
-            bar = gallery.thresholds.alone.quantile(STRANGERS_AS_ALIKE)
-            suspects = [each for each in groups if -float("inf") < _scores(gallery, each, name).get(name, bar) < bar]
+            # Among many short clips, one odd one is to be expected.
+            least = min(SURE_SECONDS, OTHER_SHARE * sum(each.seconds for each in groups))
+            suspects = [each for each in groups if each.seconds >= least and _is_unlike(gallery, each, name)]
         if suspects:
             raise OtherPerson(
                 f"{offered[suspects[0].labels[0]][0].label} sounds like a different person from the rest of "
@@ -190,6 +193,12 @@ class Enroller:
 
 def _listed(file: str, recording: Recording, content: Content) -> StoredRecording:
     return StoredRecording(file, recording.seconds, content.speech_seconds, content.telephone_band)
+
+
+def _is_unlike(gallery: Gallery, person: Person, name: str) -> bool:
+    share = np.interp(person.seconds, (SHORT_SECONDS, SURE_SECONDS), (STRANGERS_AS_ALIKE_IF_SHORT, STRANGERS_AS_ALIKE))
+    bar = gallery.thresholds.alone.quantile(float(share))
+    return -np.inf < _scores(gallery, person, name).get(name, bar) < bar
 
 
 def _scores(gallery: Gallery, person: Person, name: str | None = None) -> dict[str, float]:

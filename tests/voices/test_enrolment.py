@@ -32,8 +32,9 @@ def stereo_call():
         ("Ada", lambda: [stereo_call()], "seems to hold 2 people"),
         ("Ada", lambda: [speech("Kristin", 0, 15), speech("Norman", 0, 12)], "a different person"),
         ("John", lambda: [speech("Kristin", 0, 15)], "a different person"),
+        ("John", lambda: [speech("Kristin", 0, 5.5)], "a different person"),
     ],
-    ids=["conversation", "stereo call", "two recordings", "known name"],
+    ids=["conversation", "stereo call", "two recordings", "known name", "short clip"],
 )
 def test_another_persons_speech_is_refused_unless_forced(identifier, folder, name, audio, cause):
     before = files_in(folder)
