@@ -7,3 +7,8 @@ class StreamidError(Exception):
 
 class AudioError(StreamidError):
     """One input cannot be used. Others may still be."""
+
+
+def decoding_problem(error: Exception) -> str:
+    """msgspec's message, with `$.rate` written as `rate`."""
+    return str(error).replace("`$.", "`")

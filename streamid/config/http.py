@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from streamid.config.addresses import is_host, listen_address
+from streamid.config.addresses import is_host, listen_address, show_address
 from streamid.config.section import Section, Text
 
 
@@ -21,7 +21,7 @@ class HttpSettings(Section, frozen=True):
     def url(self, port: int | None = None) -> str:
         """`port` is the one that was picked, if the settings left that open."""
         host, own_port = listen_address(self.listen or "", "HTTP")
-        return f"{'https' if self.cert_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port or own_port}"
+        return f"{'https' if self.cert_file else 'http'}://{show_address(host, port or own_port)}"
 
     def __post_init__(self) -> None:
         if self.listen:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from streamid.audio import Samples
 from streamid.service.reloader import Reloader
 from streamid.service.voice_jobs import AudioFile, VoiceJobs
 from streamid.service.voice_worker import VoiceWorker, WorkerError
@@ -18,9 +17,10 @@ class Voices:
     def __init__(self, reloader: Reloader) -> None:
         self._reloader = reloader
         self._worker = VoiceWorker(lambda: reloader.config)
+        self._reader = VoiceWorker(lambda: reloader.config)  # for quick look-ups, which must not wait for an enrolment
         self._calibrator: VoiceWorker | None = None
         self._one_change = asyncio.Lock()
-        self.run = self._worker.run
+        self.run, self.read = self._worker.run, self._reader.run
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
@@ -34,15 +34,10 @@ class Voices:
 
     async def check_name(self, name: str) -> str:
         """The name as it would be stored. Raises if it could not be."""
-        return await self.run(VoiceJobs.check_name, name)
+        return await self.read(VoiceJobs.check_name, name)
 
     async def enrol(
-        self, name: str, samples: Samples, rate: int, force: bool = False, groups: Sequence[str] = ()
-    ) -> Enrolment:
-        return await self.enrol_audio(name, Recording(samples, rate, "the audio"), force, groups)
-
-    async def enrol_audio(
-        self, name: str, audio: Recording | AudioFile, force: bool, groups: Sequence[str]
+        self, name: str, audio: Recording | AudioFile, force: bool, groups: Sequence[str] = ()
     ) -> Enrolment:
         async with self.changing():
             return await self.run(VoiceJobs.enrol, name, audio, force, groups)
@@ -59,5 +54,6 @@ class Voices:
 
     def close(self) -> None:
         self._worker.close()
+        self._reader.close()
         if self._calibrator:
             self._calibrator.close()

@@ -48,6 +48,18 @@ def test_a_registered_stream_has_its_tags_claim_and_payload_types_and_ends_on_re
     exchange.awaited(call_id, "end", "agent")
 
 
+def test_a_hang_up_leaves_no_registration_for_the_next_call_to_inherit(exchange, people, leg):
+    call_id = new_id()
+    caller, agent = leg(people[0], call_id, claim="ada"), leg(people[1], call_id, "agent")
+    assert exchange.ask("DELETE", f"/calls/{call_id}?leg=caller")[0] == 204
+    exchange.hears(caller)
+    exchange.hears(agent)
+    assert "tags" not in exchange.of(caller, "start")[0]
+    assert exchange.of(agent, "start")[0]["tags"] == {"call_id": call_id, "leg": "agent"}
+    assert exchange.ask("DELETE", f"/calls/{call_id}")[0] == 204
+    assert exchange.ask("DELETE", agent.registration)[0] == 404
+
+
 def test_a_stream_can_be_registered_after_it_has_begun(exchange, people):
     call_id, call = new_id(), Call(exchange.rtp_port, pcmu(people[0].speech), ssrc := next(_ssrcs))
     exchange.hears(call, speaker="ada")

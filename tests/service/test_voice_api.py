@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import aiohttp
@@ -215,12 +216,37 @@ def test_uploads_that_are_cut_off_store_nothing_and_free_their_room(api, people,
     assert "cy" not in api.names()
 
 
-def test_the_worker_yields_to_live_audio_and_is_replaced_if_it_dies(api, daemon):
-    names, parent = api.names(), psutil.Process(daemon.process.pid)
-    (worker,) = [child for child in parent.children() if child.nice() > parent.nice()]
-    worker.kill()
-    until(lambda: not _is_alive(worker))
+def _workers(daemon):
+    parent = psutil.Process(daemon.process.pid)
+    return [child for child in parent.children() if _is_alive(child) and child.nice() > parent.nice()]
+
+
+def _kill(workers):
+    for worker in workers:
+        worker.kill()
+    until(lambda: not any(map(_is_alive, workers)))
+
+
+def test_the_workers_yield_to_live_audio_and_are_replaced_if_they_die(api, daemon):
+    names = api.names()
+    assert _workers(daemon)
+    _kill(_workers(daemon))
     assert api.names() == names
+
+
+def test_a_listing_does_not_wait_for_slow_work(api, daemon, people):
+    _kill(_workers(daemon))
+    names, reading = api.names(), _workers(daemon)
+    assert api("POST /identify", body=audio_of(people[0])).status == 200
+    (working,) = set(_workers(daemon)) - set(reading)
+    working.suspend()
+    with ThreadPoolExecutor() as threads:
+        try:
+            slow = threads.submit(api, "POST /identify", body=audio_of(people[0]))
+            assert [api.names() for _ in range(5)] == [names] * 5 and not slow.done()
+        finally:
+            working.resume()
+    assert slow.result().status == 200
 
 
 def test_recent_turns_are_kept_only_on_request_and_short_ones_add_up(api, daemon, home, people):

@@ -9,6 +9,8 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from streamid.errors import decoding_problem
+
 MAX_JSON_BYTES = 1 << 20
 MAX_AUDIO_BYTES = 64 << 20  # half an hour of 16 kHz WAV, and hours of anything compressed
 MAX_HELD_BYTES = 8 * MAX_AUDIO_BYTES  # of all the requests that wait their turn
@@ -23,7 +25,7 @@ async def read_json(request: web.Request, kind: Any) -> Any:
     try:
         return msgspec.json.decode(b"".join(await _read(request, MAX_JSON_BYTES)), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise web.HTTPBadRequest(text=f"the body: {str(error).replace('`$.', '`')}") from None
+        raise web.HTTPBadRequest(text=f"the body: {decoding_problem(error)}") from None
 
 
 @asynccontextmanager

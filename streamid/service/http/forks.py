@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from streamid.audio import MAX_RATE, MIN_RATE
-from streamid.errors import StreamidError
+from streamid.errors import StreamidError, decoding_problem
 
 PROTOCOLS = ("audio.jambonz.org", "audio.drachtio.org", "audiostream.drachtio.org")
 MAX_BYTES = 1 << 16
@@ -35,7 +35,7 @@ def read_preamble(text: str) -> tuple[Preamble, dict[str, str]]:
         fields |= fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
         preamble = msgspec.convert(fields, Preamble, strict=False)
     except (msgspec.MsgspecError, RecursionError) as error:
-        raise StreamidError(f"the first message: {str(error).replace('`$.', '`')}") from None
+        raise StreamidError(f"the first message: {decoding_problem(error)}") from None
     texts = {key: str(value) for key, value in fields.items() if type(value) in (str, int, float)}
     call_id = [("call_id", texts[key]) for key in _CALL_IDS if key in texts][:1]
     return preamble, {key: text for key, text in texts.items() if key not in _NOT_TAGS} | dict(call_id)

@@ -6,6 +6,8 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
+from streamid.errors import decoding_problem
+
 TAG_PREFIX = "tag."
 
 Query = TypeVar("Query")
@@ -15,4 +17,4 @@ def parse(query: Mapping[str, str], kind: type[Query]) -> Query:
     try:
         return msgspec.convert(dict(query), kind, strict=False)
     except msgspec.ValidationError as error:
-        raise web.HTTPBadRequest(text=str(error).replace("`$.", "`")) from None
+        raise web.HTTPBadRequest(text=decoding_problem(error)) from None

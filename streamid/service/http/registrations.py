@@ -40,6 +40,7 @@ class Registered(msgspec.Struct):
 
 class _Entry(NamedTuple):
     match: Match
+    tags: dict[str, str]
     expiry: asyncio.TimerHandle
 
 
@@ -48,6 +49,7 @@ class Registrations:
         self._daemon = daemon
         self._entries: dict[str, _Entry] = {}  # by id
         self._ids: dict[Match, str] = {}
+        self._ids_by_call: dict[str | None, set[str]] = {}
         self._ports = {port for address in daemon.reloader.config.rtp.listen for port in parse_address(address)[1]}
 
     def routes(self) -> list[Route]:
@@ -55,6 +57,12 @@ class Registrations:
             Route("POST", "/rtp", self._register, "Say whose call an RTP stream is", access=Access.ALWAYS, status=201),
             Route("DELETE", "/rtp/{id}", self._delete, "End a registration and its streams", access=Access.ALWAYS),
         ]
+
+    async def forget_call(self, call_id: str, leg: str | None) -> bool:
+        """Or the next call from the same port would get this one's tags and claim. False if it had no registration."""
+        keys = [key for key in self._ids_by_call.get(call_id, ()) if leg in (None, self._entries[key].tags.get("leg"))]
+        await asyncio.gather(*(self._forget(key, end_streams=False) for key in keys))
+        return bool(keys)
 
     async def _register(self, body: Registration) -> Registered:
         """It replaces any with the same `port`, `source` and `ssrc`, whose streams end."""
@@ -69,7 +77,9 @@ class Registrations:
         elif len(self._entries) >= MAX_REGISTRATIONS:
             raise web.HTTPTooManyRequests(text=f"{MAX_REGISTRATIONS} streams are registered; delete each when it ends")
         self._ids[match] = key = secrets.token_hex(8)
-        self._entries[key] = _Entry(match, self._daemon.loop.call_later(body.expires_seconds, self._forget, key, False))
+        expiry = self._daemon.loop.call_later(body.expires_seconds, self._forget, key, False)
+        self._entries[key] = _Entry(match, info.tags, expiry)
+        self._ids_by_call.setdefault(info.tags.get("call_id"), set()).add(key)
         await self._daemon.submit(partial(orders.expect, Expectation(match, info, body.payload_types)))
         return Registered(key)
 
@@ -92,9 +102,12 @@ class Registrations:
         return self._daemon.submit(partial(orders.forget, self._drop(key), end_streams))
 
     def _drop(self, key: str) -> Match:
-        match, expiry = self._entries.pop(key)
+        match, tags, expiry = self._entries.pop(key)
         expiry.cancel()
         del self._ids[match]
+        self._ids_by_call[call_id := tags.get("call_id")].remove(key)
+        if not self._ids_by_call[call_id]:
+            del self._ids_by_call[call_id]
         return match
 
 

@@ -80,6 +80,7 @@ class HttpServer(Service):
 
     def _routes(self) -> list[Route]:
         daemon, recent = self._daemon, RecentTurns(self._daemon.local)
+        registrations = Registrations(daemon)
         return [
             *Speakers(self._voices, recent).routes(),
             *Turns(self._voices, recent).routes(),
@@ -88,8 +89,8 @@ class HttpServer(Service):
             *self._subscriptions.routes(),
             *Calls(daemon, self._clients).routes(),
             *Twilio(daemon, self._clients).routes(),
-            *Streams(daemon, self._voices).routes(),
-            *Registrations(daemon).routes(),
+            *Streams(daemon, self._voices, registrations).routes(),
+            *registrations.routes(),
             *Page(self._clients).routes(),
         ]
 

@@ -85,16 +85,16 @@ class Speakers:
         ]
 
     async def _list(self) -> list[SpeakerSummary]:
-        return await self._voices.run(VoiceJobs.summaries)
+        return await self._voices.read(VoiceJobs.summaries)
 
     async def _get(self, name: str) -> SpeakerSummary:
-        return await self._voices.run(VoiceJobs.summary, name)
+        return await self._voices.read(VoiceJobs.summary, name)
 
     async def _enrol(self, name: str, query: EnrolQuery, body: AudioBody) -> Enrolment:
         """Answers once streams can name the voice. 409 means that the audio seems to hold another person."""
         groups = [] if query.group is None else [query.group]
         try:
-            return await self._voices.enrol_audio(name, AudioFile(query.filename, body), query.force, groups)
+            return await self._voices.enrol(name, AudioFile(query.filename, body), query.force, groups)
         except OtherPerson as error:
             raise web.HTTPConflict(text=f"{error.finding}. To insist, add ?force=true") from None
 
@@ -117,10 +117,10 @@ class Speakers:
         return await self._get(body.into)
 
     async def _list_recordings(self, name: str) -> list[RecordingSummary]:
-        return await self._voices.run(VoiceJobs.recording_summaries, name)
+        return await self._voices.read(VoiceJobs.recording_summaries, name)
 
     async def _get_recording(self, name: str, recording: str) -> web.Response:
-        suffix, content = await self._voices.run(VoiceJobs.recording_file, name, recording)
+        suffix, content = await self._voices.read(VoiceJobs.recording_file, name, recording)
         return web.Response(body=content, content_type=f"audio/{suffix[1:]}")
 
     async def _remove_recording(self, name: str, recording: str) -> None:
@@ -144,11 +144,11 @@ class Speakers:
 
     async def _get_model(self) -> ModelStatus:
         switching = self._switch is not None  # first, or a switch could end unseen between the two
-        return ModelStatus(await self._voices.run(VoiceJobs.model_name), switching, self._switch_problem)
+        return ModelStatus(await self._voices.read(VoiceJobs.model_name), switching, self._switch_problem)
 
     async def _switch_model(self, body: ModelChoice) -> ModelStatus:
         """The large one is downloaded and calibrated, which takes minutes. `GET /model` follows that."""
-        await self._voices.run(VoiceJobs.check_own_model)
+        await self._voices.read(VoiceJobs.check_own_model)
         if self._switch:
             raise web.HTTPConflict(text="the model is being switched already")
         self._switch, self._switch_problem = asyncio.create_task(self._switch_to(body.model)), None

@@ -14,6 +14,7 @@ from streamid.errors import StreamidError
 from streamid.service import orders
 from streamid.service.connections import checked_info
 from streamid.service.daemon import Daemon
+from streamid.service.http.registrations import Registrations
 from streamid.service.http.routes import Access, Route
 from streamid.service.orders import OpenStream, Selection, StreamPatch
 from streamid.service.recorders import MIN_SPEECH_SECONDS, Take, restate
@@ -37,8 +38,8 @@ class EnrolmentRequest(msgspec.Struct, forbid_unknown_fields=True):
 class Streams:
     """A stream goes by its name, and a call by its `call_id` tag."""
 
-    def __init__(self, daemon: Daemon, voices: Voices) -> None:
-        self._daemon, self._voices = daemon, voices
+    def __init__(self, daemon: Daemon, voices: Voices, registrations: Registrations) -> None:
+        self._daemon, self._voices, self._registrations = daemon, voices, registrations
         self._enrolling: dict[str, asyncio.Task[None]] = {}  # by stream
 
     def routes(self) -> list[Route]:
@@ -50,7 +51,7 @@ class Streams:
             route("DELETE", "/streams/{stream}/enrolment", self._cancel_stream, "Cancel a stream's enrolment"),
             route("GET", "/calls/{call_id}", self._get_call, "List a call's open streams"),
             route("PATCH", "/calls/{call_id}", self._patch_call, "Set a call's claim, group or tags"),
-            route("DELETE", "/calls/{call_id}", self._end_call, "End a call's streams"),
+            route("DELETE", "/calls/{call_id}", self._end_call, "End a call's streams and RTP registrations"),
             route("POST", "/calls/{call_id}/enrolment", self._enrol_call, "Enrol from one leg of a call", status=202),
             route("DELETE", "/calls/{call_id}/enrolment", self._cancel_call, "Cancel a call's enrolment"),
         ]
@@ -76,7 +77,12 @@ class Streams:
         return await self._patch(Selection(None, call_id, query.leg), body)
 
     async def _end_call(self, call_id: str, query: LegQuery) -> None:
-        await self._ask(orders.end, Selection(None, call_id, query.leg))
+        registered = await self._registrations.forget_call(call_id, query.leg)
+        try:
+            await self._ask(orders.end, Selection(None, call_id, query.leg))
+        except web.HTTPNotFound:
+            if not registered:
+                raise
 
     async def _enrol_call(self, call_id: str, query: LegQuery, body: EnrolmentRequest) -> OpenStream:
         """As for a stream. A call that has several needs `leg`."""
@@ -117,9 +123,7 @@ class Streams:
         await asyncio.wait([takes])
         for samples, rate, progress in () if takes.exception() else filter(None, takes.result()):
             try:
-                stored = await self._voices.enrol_audio(
-                    progress.speaker, Recording(samples, rate, "the call"), force, groups
-                )
+                stored = await self._voices.enrol(progress.speaker, Recording(samples, rate, "the call"), force, groups)
                 outcome = restate(progress, state="stored", message="; ".join(stored.warnings) or None)
             except (StreamidError, OSError) as error:
                 outcome = restate(progress, state="refused", message=str(error))

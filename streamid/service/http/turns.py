@@ -16,6 +16,7 @@ from streamid.service.recent import KEPT_SECONDS, MAX_TURNS, Clip, RecentTurns
 from streamid.service.voice_jobs import VoiceJobs
 from streamid.service.voices import Voices
 from streamid.voices.enrolment import Enrolment
+from streamid.voices.recording import Recording
 from streamid.voices.upkeep import MIN_ENROLLED_SECONDS
 
 
@@ -100,7 +101,8 @@ class Turns:
             samples = from_pcm16(np.concatenate([each.pcm for each in clips]).data)
             seconds = await self._voices.run(VoiceJobs.speech_seconds, samples, clip.rate)
             enough = seconds >= MIN_ENROLLED_SECONDS
-            enrolment = await self._voices.enrol(name, samples, clip.rate, force=True) if enough else None
+            recording = Recording(samples, clip.rate, "the audio")
+            enrolment = await self._voices.enrol(name, recording, force=True) if enough else None
             self._recent.mark(clips, name, learnt=enough)
         return Lesson(name, seconds, MIN_ENROLLED_SECONDS, enrolment)
 

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 
 from streamid.audio import TELEPHONE_RATE
-from streamid.errors import StreamidError
+from streamid.errors import StreamidError, decoding_problem
 from streamid.service.connections import Connection, checked_info, leg_infos
 from streamid.service.daemon import Daemon
 from streamid.service.http.clients import Clients
@@ -60,7 +60,7 @@ def _decode(message: WSMessage) -> _Message:
     try:
         return _decoder.decode(message.data)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        raise StreamidError(f"not a message of Twilio's: {str(error).replace('`$.', '`')}") from None
+        raise StreamidError(f"not a message of Twilio's: {decoding_problem(error)}") from None
 
 
 class Twilio:
