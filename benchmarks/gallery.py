@@ -2,7 +2,7 @@
 
 The folders are real, but beyond CORPUS/speech/enroll their voices are **synthetic**: random embeddings and
 supervectors, with no audio. They cost the same to load and to score, and say nothing about accuracy. Each takes about
-50 KB of the temporary folder while this runs. Every figure comes from a new process. Linux only.
+35 KB of the temporary folder while this runs. Every figure comes from a new process. Linux only.
 """
 
 import gc
@@ -20,39 +20,15 @@ import soundfile
 
 from benchmarks import rtp_load, trials
 from benchmarks.channels import recordings
+from benchmarks.crowds import fill
 from benchmarks.folders import Folders, open_folders, parser_for
 from benchmarks.speed.timing import best, module
 from benchmarks.trials import Rows
 from streamid import Identifier, Stream
 from streamid.audio import WIDE_RATE, Samples
-from streamid.dsp.presets import BANDS
-from streamid.models.arrays import write_arrays
-from streamid.sources.files import find_files
 from streamid.voices.loading import Loader
-from streamid.voices.profile import Profile, StoredRecording, encode
 
-STREAMS, STREAM_SECONDS, CALLS = 16, 30, 50
-
-
-def fill(identifier: Identifier, voices: int) -> None:
-    """Write synthetic speakers straight into the folder, since enrolling that many would take hours."""
-    loader, rng = Loader(identifier.config), np.random.default_rng(voices)
-    gallery, recipe, entries = loader.load(), loader.recipe(), []
-    real = [row for name, row in gallery.rows.items() if not name.startswith("synthetic")]
-    for number in range(len(gallery), voices):
-        voice = {}
-        for band, name in enumerate(BANDS):
-            record = gallery.record(real[number % len(real)], band).copy()
-            record["embedding"] = rng.permuted(record["embedding"], axis=-1)
-            record["direction"] = np.roll(record["direction"], number)
-            voice[name] = record.view(np.uint8)
-        profile = Profile(f"synthetic {number}", (StoredRecording(f"{number:024x}.flac", 30.0, 25.0, False),))
-        (folder := loader.store.folder / "speakers" / f"{number:016x}").mkdir()
-        (folder / "speaker.json").write_bytes(encode(profile))
-        (folder / recipe.file_name(profile.version)).write_bytes(write_arrays(voice))
-        entries.append(recipe.entry(folder.name, profile.name, (), profile.version, voice))
-    loader.store.listings()
-    loader.remember([*gallery.entries, *entries], recipe)
+STREAMS, STREAM_SECONDS = 16, 30
 
 
 def _in_new_process(job: Callable[..., dict[str, float]], *arguments: object) -> dict[str, float]:
@@ -99,12 +75,7 @@ def _python(models: Path, speech: dict[str, Samples]) -> dict[str, float]:
 
 
 def _use(folders: Folders, models: Path) -> dict[str, float]:
-    figures = _in_new_process(_python, models, recordings(folders.corpus, "speech/test", seconds=STREAM_SECONDS))
-    load = rtp_load.measure(models, find_files(folders.corpus / "speech/test"), CALLS, STREAM_SECONDS)
-    return figures | {
-        f"A live call, one of {CALLS}: CPU, ms/s": load.cpu_ms_per_stream_second,
-        "A live call: memory, KB": load.memory_kb_per_stream,
-    }
+    return _in_new_process(_python, models, recordings(folders.corpus, "speech/test", seconds=STREAM_SECONDS))
 
 
 def _add_in_python(models: Path, voices: list[Samples]) -> dict[str, float]:
@@ -140,7 +111,7 @@ def compare(folders: Folders, sizes: dict[str, int]) -> Rows:
     small, large = (folders.household(everyone, everyone.speakers) for _ in range(2))
     _in_new_process(_python, small.config.models_folder, recordings(folders.corpus, "speech/test", seconds=2))
     for name, voices in sorted(sizes.items(), key=lambda pair: pair[1]):
-        fill(large, voices)
+        fill(Loader(large.config), voices)
         few, many = (MEASURES[name](folders, each.config.models_folder) for each in (small, large))
         for measure, base in few.items():
             label = f"{measure}, with {len(everyone.speakers)} / {voices:,} voices"

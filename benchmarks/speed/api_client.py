@@ -13,17 +13,20 @@ from pathlib import Path
 
 from benchmarks import rtp_load
 from benchmarks.speed.inputs import SPEAKERS, Inputs
+from benchmarks.speed.report import Row, figure
 from benchmarks.speed.timing import free_port, on_cores
+
+RAMP_SECONDS = 5
 
 
 class Client:
-    """`options` make `listen` serve it, from `models`, which is a copy that it may change."""
+    """`options` make `listen` serve it from `models`, with room for that many calls and those that are ending."""
 
-    def __init__(self, folder: Path, models: Path) -> None:
-        port, self._token = free_port(), secrets.token_hex(16)
+    def __init__(self, folder: Path, models: Path, calls: int = 2000) -> None:
+        port, self._token, self.models = free_port(), secrets.token_hex(16), models
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
-        self.models = shutil.copytree(models, folder / "models")
-        (folder / "config.yaml").write_text(json.dumps({"http": {"listen": str(port), "token": self._token}}))
+        settings = {"http": {"listen": str(port), "token": self._token}, "rtp": {"max_streams": 2 * calls + 100}}
+        (folder / "config.yaml").write_text(json.dumps(settings))
         self.options = "--config", str(folder / "config.yaml")
 
     def __call__(self, method: str, path: str, body: bytes | None = None) -> bytes:
@@ -39,8 +42,11 @@ class Client:
 
 @contextmanager
 def temporary_client(inputs: Inputs) -> Iterator[Client]:
-    with tempfile.TemporaryDirectory() as folder, closing(Client(Path(folder), inputs.models())) as client:
-        yield client
+    """With a copy of the models, which it may change."""
+    with tempfile.TemporaryDirectory() as folder:
+        models = shutil.copytree(inputs.models(), Path(folder, "models"))
+        with closing(Client(Path(folder), models)) as client:
+            yield client
 
 
 def during_calls(
@@ -59,6 +65,10 @@ def during_calls(
                 over.set()
             outcome.result()
 
-    files = inputs.clips(SPEAKERS, seconds=15)
+    files, plan = inputs.clips(SPEAKERS, seconds=60), rtp_load.Plan(streams, seconds, ramp_seconds=RAMP_SECONDS)
     with temporary_client(inputs) as client, on_cores(2):
-        return rtp_load.measure(client.models, files, streams, seconds, options=client.options, meanwhile=working)
+        return rtp_load.measure(client.models, files, plan, options=client.options, meanwhile=working)
+
+
+def latency_row(load: rtp_load.Load) -> Row:
+    return figure(f"Those calls' latency, p99; {load.packets_dropped:,} packets dropped", load.latency_ms["p99"], "ms")

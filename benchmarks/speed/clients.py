@@ -17,11 +17,11 @@ import soundfile
 
 from benchmarks.rtp_load import cpu_seconds
 from benchmarks.speed.inputs import Inputs
+from benchmarks.speed.peers import Band
 from benchmarks.speed.rivals import audio_seconds, share_right
 from benchmarks.speed.timing import CORES, on_cores
 
 MESSAGE_SECONDS = 0.02
-CALL_SECONDS = 15
 
 Client = Callable[[aiohttp.ClientSession, int, str, str], Awaitable[None]]  # given the port, its call's id and a file
 
@@ -41,8 +41,9 @@ async def in_real_time(send: Callable[[Any], Awaitable[None]], messages: Sequenc
         await send(message)
 
 
-def client_cost(inputs: Inputs, flag: str, client: Client, files: Sequence[str]) -> float:
+def client_cost(inputs: Inputs, flag: str, client: Client, band: Band) -> float:
     """In milliseconds for a second of audio. `flag` is the option of `listen` that opens the port."""
+    files = inputs.clips(inputs.live_calls, f"WAV {band.rate // 1000} kHz", inputs.live_seconds)
     command = [sys.executable, "-m", "streamid", "listen", "--no-microphone", "--json", "--models", inputs.models()]
     with (
         TemporaryFile() as output,

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import cycle, islice
 from pathlib import Path
@@ -13,40 +13,43 @@ import platformdirs
 import soundfile
 import soxr
 
+from benchmarks.crowds import fill
+from benchmarks.trials import Span
 from streamid.audio import WIDE_RATE
 from streamid.config import Config
 from streamid.engine.gallery import Gallery
 from streamid.sources.files import find_files, find_speakers, read_audio
+from streamid.voices.choice import Choice
 from streamid.voices.enrolment import Enroller
-from streamid.voices.loading import Loader, load_gallery
+from streamid.voices.loading import Loader
 from streamid.voices.recording import Recording
 from streamid.voices.store import VoiceStore
-from streamid.voices.upkeep import MIN_ENROLLED_SECONDS
 
 CACHE = platformdirs.user_cache_path("streamid-benchmarks")
 FORMATS = {  # suffix, rate and soundfile's subtype
     "WAV 16 kHz": ("wav", 16000, "PCM_16"),
     "WAV 8 kHz": ("wav", 8000, "ULAW"),
-    "WAV 48 kHz": ("wav", 48000, "PCM_16"),
     "FLAC": ("flac", 16000, "PCM_16"),
-    "MP3": ("mp3", 16000, "MPEG_LAYER_III"),
-    "Opus": ("ogg", 16000, "OPUS"),
 }
-SPEAKERS, CLIP_SECONDS, EXCERPT_SECONDS = 48, 5, 6
+SPEAKERS, CROWD, CLIP_SECONDS = 48, 10_000, 5
+TALKERS, TURN_SECONDS = 4, (3, 9)
 
 
 class Inputs:
-    def __init__(self, speech: Path, quick: bool) -> None:
-        self.speech, self.quick = speech.resolve(), quick
+    def __init__(self, speech: Path, embedding: Path | None = None, quick: bool = False) -> None:
+        self.speech, self.embedding, self.quick = speech.resolve(), embedding and embedding.resolve(), quick
         self.folder = CACHE / hashlib.sha256(bytes(self.speech)).hexdigest()[:12]
         self.enrolment = dict(islice(find_speakers(self.speech / "enroll").items(), SPEAKERS))
+        self.live_calls, self.live_seconds = self.size(200, 12), self.size(30, 4)  # for each way in
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def forget_models(self) -> None:
-        for folder in self.folder.glob("models-*"):
-            shutil.rmtree(folder)
+    def prepare(self) -> None:
+        self.crowd()
+        self.peer_models()
+        if self.embedding:
+            self.embedding_models()
 
     @cached_property
     def test_speech(self) -> dict[str, np.ndarray]:
@@ -63,7 +66,7 @@ class Inputs:
                 (folder / name).mkdir(exist_ok=True)
                 soundfile.write(folder / name / f"{number}.{suffix}", _resampled(clip, rate), rate, subtype)
 
-        return find_files(self._made(f"clips-{count}x{seconds}s-{rate}-{subtype}-{suffix}", make))
+        return find_files(self.made(f"clips-{count}x{seconds}s-{rate}-{subtype}-{suffix}", make))
 
     def long_file(self, minutes: int, form: str = "WAV 16 kHz") -> str:
         """Every speaker in turn, over and over."""
@@ -75,7 +78,7 @@ class Inputs:
                 while (left := minutes * 60 * rate - file.frames) > 0:
                     file.write(next(turns)[:left])
 
-        return find_files(self._made(f"long-{minutes}min-{rate}-{subtype}-{suffix}", make))[0]
+        return find_files(self.made(f"long-{minutes}min-{rate}-{subtype}-{suffix}", make))[0]
 
     def corpus(self, speakers: int) -> Path:
         """The first speakers' `enroll/` and `test/`."""
@@ -86,25 +89,58 @@ class Inputs:
                     shutil.copytree(self.speech / part / name, folder / part / name, copy_function=shutil.copyfile)
                     (folder / part / name).chmod(0o700)
 
-        return self._made(f"corpus-{speakers}", make)
+        return self.made(f"corpus-{speakers}", make)
 
-    def models(self, preset: str = "default", speakers: int = SPEAKERS) -> Path:
-        """Speakers beyond those of `enroll/` are excerpts of `background/`: any model costs the same to score."""
+    def conversation(self, minutes: int) -> tuple[str, list[Span]]:
+        """A few speakers take turns, and repeat themselves. A shorter one is the start of a longer."""
+        rng, names, spans = np.random.default_rng(0), list(self.enrolment)[:TALKERS], [Span(0, 0, "")]
+        while (start := spans[-1].end) < 60 * minutes:
+            speaker = rng.choice([name for name in names if name != spans[-1].speaker])
+            spans.append(Span(start, min(start + round(rng.uniform(*TURN_SECONDS), 2), 60 * minutes), str(speaker)))
 
         def make(folder: Path) -> None:
-            VoiceStore(folder).configure(preset=preset)
-            enroller = Enroller(Loader(Config().with_models(folder)))
-            for name, files in islice(self.enrolment.items(), speakers):
-                enroller.enrol(name, [Recording.read(file) for file in files], force=True)
-            usable = (each for each in self._excerpts() if enroller.inspect(each).speech_seconds > MIN_ENROLLED_SECONDS)
-            for number in range(len(self.enrolment), speakers):
-                enroller.enrol(f"extra {number}", [next(usable)], force=True)
+            left = {name: self.test_speech[name] / self.test_speech[name].std() * 0.05 for name in names}
+            with soundfile.SoundFile(folder / "conversation.wav", "w", WIDE_RATE, 1) as file:
+                for start, end, name in spans[1:]:
+                    size = round((end - start) * WIDE_RATE)
+                    file.write(left[name][:size].clip(-1, 1))
+                    left[name] = np.roll(left[name], -size)
 
-        folder = self._made(f"models-{preset}-{speakers}", make)
-        _gallery(folder)  # stale models are rebuilt now, and not while being timed
+        return find_files(self.made(f"conversation-{minutes}min", make))[0], spans[1:]
+
+    def models(self, preset: str = "default") -> Path:
+        def make(folder: Path) -> None:
+            VoiceStore(folder).configure(preset=preset)
+            enroller = Enroller(_loader(folder))
+            for name, files in self.enrolment.items():
+                enroller.enrol(name, [Recording.read(file) for file in files], force=True)
+
+        folder = self.made(f"models-{preset}-{SPEAKERS}", make)
+        gallery_of(folder)  # stale voices are rebuilt now, and not while being timed
         return folder
 
-    def peer_models(self, speakers: int = SPEAKERS) -> Path:
+    def embedding_models(self) -> Path:
+        if not self.embedding:
+            raise RuntimeError("this needs --embedding")
+
+        def make(folder: Path) -> None:
+            shutil.copytree(self.models(), folder, dirs_exist_ok=True)
+            Choice(_loader(folder), str(self.embedding)).adopt()
+
+        folder = self.made(f"models-embedding-{hashlib.sha256(self.embedding.read_bytes()).hexdigest()[:12]}", make)
+        gallery_of(folder)
+        return folder
+
+    def crowd(self) -> Path:
+        """The speakers, among synthetic voices."""
+
+        def make(folder: Path) -> None:
+            shutil.copytree(self.models(), folder, dirs_exist_ok=True)
+            fill(_loader(folder), CROWD)
+
+        return self.made("models-crowd", make, gallery_of(self.models()).fingerprint)
+
+    def peer_models(self) -> Path:
         """The paper preset's very models, in a file that a peer can read without streamid."""
 
         def make(folder: Path) -> None:
@@ -112,29 +148,29 @@ class Inputs:
             stacked = {key: np.stack([model[key] for model in models]) for key in models[0] if "/" in key}
             np.savez(folder / "models.npz", names=gallery.names, **stacked)
 
-        gallery = _gallery(self.models("paper", speakers))
-        return self._made(f"models-peer-{speakers}-{gallery.fingerprint}", make) / "models.npz"
+        gallery = gallery_of(self.models("paper"))
+        return self.made("models-peer", make, gallery.fingerprint) / "models.npz"
 
-    def _excerpts(self) -> Iterator[Recording]:
-        voices = [_wide(files) for files in find_speakers(self.speech / "background").values()]
-        for start in range(0, 60 * WIDE_RATE, 2 * WIDE_RATE):
-            window = np.arange(start, start + EXCERPT_SECONDS * WIDE_RATE)
-            yield from (Recording(samples.take(window, mode="wrap"), WIDE_RATE, "an excerpt") for samples in voices)
-
-    def _made(self, name: str, make: Callable[[Path], None]) -> Path:
-        folder, unfinished = self.folder / name, self.folder / f"{name}.part"
+    def made(self, name: str, make: Callable[[Path], None], version: str = "") -> Path:
+        """A cached folder. A new version takes the place of the others."""
+        folder, unfinished = self.folder / f"{name}{version and '@'}{version}", self.folder / f"{name}.part"
         if not folder.exists():
             print(f"Making {folder}", file=sys.stderr)
-            shutil.rmtree(unfinished, ignore_errors=True)
+            for stale in unfinished, *self.folder.glob(f"{name}@*"):
+                shutil.rmtree(stale, ignore_errors=True)
             unfinished.mkdir(0o700, parents=True)
             make(unfinished)
             unfinished.rename(folder)
         return folder
 
 
+def _loader(models: Path) -> Loader:
+    return Loader(Config().with_models(models))
+
+
 @cache
-def _gallery(models: Path) -> Gallery:
-    return load_gallery(Config().with_models(models))
+def gallery_of(models: Path) -> Gallery:
+    return _loader(models).load()
 
 
 def _wide(files: list[str]) -> np.ndarray:

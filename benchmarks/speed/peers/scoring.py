@@ -1,4 +1,4 @@
-"""Scores cepstra against every speaker, with NumPy or with scikit-learn."""
+"""Scores cepstra against every speaker with NumPy."""
 
 from pathlib import Path
 
@@ -55,37 +55,3 @@ class NumpyScorer:
         sums = np.exp(densities, out=densities).sum(axis=0)
         peaks += np.log(sums, out=sums)
         return peaks.reshape(-1, chunk.shape[1]).sum(axis=1)
-
-
-class PlainNumpyScorer:
-    """The same sum as it is usually written, to show what the tuning is worth. No target rests on it."""
-
-    def __init__(self, models: Path, band: Band) -> None:
-        self.names, terms = _terms(models, band)
-        self._matrix = terms.reshape(-1, TERMS).T
-
-    def totals(self, cepstra: np.ndarray) -> np.ndarray:
-        expanded = np.vstack([cepstra, cepstra**2, np.ones_like(cepstra[:1])]).T
-        densities = (expanded @ self._matrix).reshape(len(expanded), -1, GAUSSIANS)
-        peaks = densities.max(axis=2)
-        return (peaks + np.log(np.exp(densities - peaks[..., None]).sum(axis=2))).sum(axis=0)
-
-
-class ScikitScorer:
-    def __init__(self, models: Path, band: Band) -> None:
-        from sklearn.mixture import GaussianMixture  # here, so that the NumPy peer's start-up does not pay for it
-
-        self.names, *parameters = _read(models, band)
-        self._mixtures = [GaussianMixture(GAUSSIANS, covariance_type="diag") for _ in self.names]
-        for mixture, weights, means, variances in zip(self._mixtures, *parameters, strict=True):
-            mixture.weights_, mixture.means_, mixture.precisions_cholesky_ = weights, means, variances**-0.5
-
-    def totals(self, cepstra: np.ndarray) -> np.ndarray:
-        from sklearn import config_context
-
-        frames = np.ascontiguousarray(cepstra.T)
-        with config_context(assume_finite=True):
-            return np.array([mixture.score_samples(frames).sum() for mixture in self._mixtures])
-
-
-Scorer = NumpyScorer | PlainNumpyScorer | ScikitScorer

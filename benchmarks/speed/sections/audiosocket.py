@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Iterator
 
-from benchmarks.speed.clients import CALL_SECONDS, client_cost, in_real_time, pcm, pieces
+from benchmarks.speed.clients import client_cost, in_real_time, pcm, pieces
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.peers import TELEPHONE
 from benchmarks.speed.report import Row, faster
@@ -25,6 +25,5 @@ async def _client(_: object, port: int, call_id: str, file: str) -> None:
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
-    files = inputs.clips(inputs.size(200, 48), "WAV 8 kHz", CALL_SECONDS)
-    cost = client_cost(inputs, "--audiosocket", _client, files)
-    yield faster(f"{len(files)} calls", cost, live_peer_cost(inputs, TELEPHONE), "ms/s", KALDI)
+    cost = client_cost(inputs, "--audiosocket", _client, TELEPHONE)
+    yield faster("AudioSocket", cost, live_peer_cost(inputs, TELEPHONE), "ms/s", KALDI)

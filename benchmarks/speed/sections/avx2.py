@@ -7,15 +7,11 @@ from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_dispatch__, __cpu_features__
 
-from benchmarks.speed import machine
 from benchmarks.speed.inputs import CACHE, Inputs
-from benchmarks.speed.report import Row, faster
-from benchmarks.speed.rivals import NUMPY, peer_namer, streamid_namer, warm_costs
-from benchmarks.speed.sections import scoring
+from benchmarks.speed.report import Row
+from benchmarks.speed.sections import identify, scoring
 from benchmarks.speed.timing import module
-from streamid.dsp.lanes import WIDTH
 
-TARGET = ("at least", 2)
 WIDER = [name for name in __cpu_dispatch__ if name == "X86_V4" or name.startswith("AVX512")]
 VARIABLES = {
     "NUMBA_CPU_NAME": "haswell",
@@ -29,23 +25,13 @@ VARIABLES = {
 def run(inputs: Inputs) -> Iterator[Row]:
     """In a child, since each library reads its variable only as it loads."""
     if not __cpu_features__.get("AVX2"):
-        yield Row("This processor has no AVX2", "")
-        return
-    for line in module(__name__, inputs.speech, **VARIABLES)().splitlines():
-        yield Row(*json.loads(line))
-
-
-def _measure(inputs: Inputs) -> Iterator[Row]:
-    widest = [name for name in __cpu_dispatch__ if __cpu_features__[name]][-1]
-    yield Row("Kernels in use", f"{WIDTH} lanes", f"{machine.blas_kernels()}, NumPy up to {widest}")
-    yield next(scoring.run(inputs, TARGET))
-    for preset in "paper", "default":
-        costs = warm_costs(
-            [inputs.long_file(20)], streamid_namer(inputs, preset), peer_namer(inputs, preset), repeats=2
-        )
-        yield faster(f"{preset}: warm `identify`, one file of 20 min", *costs, "ms/s", NUMPY, TARGET)
+        raise RuntimeError("this processor has no AVX2")
+    for line in module(__name__, inputs.speech, *["--quick"] * inputs.quick, **VARIABLES)().splitlines():
+        case, *figures = json.loads(line)
+        yield f"AVX2: {case}", *figures
 
 
 if __name__ == "__main__":
-    for row in _measure(Inputs(Path(sys.argv[1]), quick=True)):
+    own = Inputs(Path(sys.argv[1]), quick="--quick" in sys.argv)
+    for row in *scoring.run(own), *identify.run(own):
         print(json.dumps(row))

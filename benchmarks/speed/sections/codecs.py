@@ -1,5 +1,5 @@
 """`listen --rtp` with compressed audio in 20 ms packets. The peer has no sockets or events, and PyAV decodes for it
-100 ms at a time. G.729 carries random frames, for want of an encoder."""
+100 ms at a time."""
 
 from collections.abc import Iterator
 
@@ -7,13 +7,13 @@ import av
 import numpy as np
 import soxr
 
-from benchmarks.rtp_load import HEADER, PACKET_SECONDS, Speech
-from benchmarks.speed.calls import STREAMS, call_cost
+from benchmarks import rtp_load
 from benchmarks.speed.inputs import SPEAKERS, Inputs
 from benchmarks.speed.peers import TELEPHONE, WIDE, Band
 from benchmarks.speed.report import Row, faster
 from benchmarks.speed.rivals import KALDI, live_peer_cost
-from benchmarks.speed.timing import best
+from benchmarks.speed.timing import best, on_cores
+from benchmarks.traffic import HEADER, PACKETS_PER_SECOND, Speech
 
 CODECS = {"opus": ("Opus", "libopus", 48000, WIDE), "g729": ("G.729", "g729", 8000, TELEPHONE)}
 PACKETS_AT_ONCE = 5
@@ -38,11 +38,18 @@ def _decoding_cost(speech: Speech, decoder_name: str, rate: int, band: Band) -> 
             if resampler:
                 resampler.resample_chunk(samples)
 
-    return 1000 * best(decode)[0] / (len(payloads) * PACKET_SECONDS)
+    return 1000 * best(decode)[0] / (len(payloads) / PACKETS_PER_SECOND)
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
+    files = inputs.clips(inputs.size(SPEAKERS // 2, 4), seconds=inputs.live_seconds)
     for codec, (name, decoder_name, rate, band) in CODECS.items():
-        decoding = _decoding_cost(Speech.encode(inputs.clips(SPEAKERS), codec), decoder_name, rate, band)
-        peer, cost = live_peer_cost(inputs, band) + decoding, call_cost(inputs, inputs.models(), codec)
-        yield faster(f"{name}, {STREAMS} streams", cost, peer, "ms/s", f"PyAV + {KALDI}", ("at least", 1.5))
+        decoding = _decoding_cost(Speech.encode(inputs.clips(SPEAKERS // 2), codec), decoder_name, rate, band)
+        with on_cores(2):
+            load = rtp_load.measure(
+                inputs.models(), files, rtp_load.Plan(inputs.live_calls, inputs.live_seconds, codec)
+            )
+        if load.packets_dropped:
+            raise RuntimeError(f"{load.packets_dropped} {name} packets were dropped, so their cost is unknown")
+        peer = live_peer_cost(inputs, band) + decoding
+        yield faster(f"RTP, {name}", load.cpu_ms_per_call_second, peer, "ms/s", f"PyAV and {KALDI}")

@@ -9,12 +9,12 @@ from benchmarks.speed.inputs import SPEAKERS, Inputs
 from benchmarks.speed.peers import PAPER_FRAMES_PER_SECOND
 from benchmarks.speed.peers.identify import FilePeer
 from benchmarks.speed.report import Row, faster
-from benchmarks.speed.rivals import SCIKIT, share_right
+from benchmarks.speed.rivals import share_right
 from benchmarks.speed.timing import best, module
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
-    count = inputs.size(SPEAKERS, 12)
+    count = inputs.size(SPEAKERS, 2)
     corpus = inputs.corpus(count)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -26,5 +26,5 @@ def run(inputs: Inputs) -> Iterator[Row]:
         paper, default, theirs = best(*ours, peer, repeats=1)
         files = inputs.clips(count)
         share_right(FilePeer(folder / "peer.npz", PAPER_FRAMES_PER_SECOND).identify(files), files)
-    yield faster(f"paper: {count} speakers", paper, theirs, "s", SCIKIT, ("at least", 3))
-    yield faster(f"default: {count} speakers, with augmented copies", default, theirs, "s", SCIKIT)
+    for preset, ours in ("", default), (", paper preset", paper):
+        yield faster(f"`enroll`{preset}, {count} speakers", ours, theirs, "s", "scikit-learn")

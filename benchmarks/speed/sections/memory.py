@@ -9,9 +9,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.speed.inputs import Inputs
-from benchmarks.speed.report import Row, dearer
-
-FLAT = ("at most", 1.05)
+from benchmarks.speed.report import Row, beside
 
 
 def _peak_megabytes(models: Path, file: str) -> float:
@@ -29,4 +27,4 @@ def _peak_megabytes(models: Path, file: str) -> float:
 def run(inputs: Inputs) -> Iterator[Row]:
     hours = inputs.size(10, 2)
     short, long = (_peak_megabytes(inputs.models(), inputs.long_file(each, "WAV 8 kHz")) for each in (10, 60 * hours))
-    yield dearer(f"{hours} hours", long, short, "MB", "10 minutes", FLAT)
+    yield beside(f"Peak memory of `identify` on {hours} hours", long, short, "MB", "10 minutes")

@@ -5,24 +5,23 @@ from collections.abc import Iterator
 import soundfile
 
 from benchmarks.speed.inputs import Inputs
-from benchmarks.speed.peers import TELEPHONE, WIDE
+from benchmarks.speed.peers import WIDE
 from benchmarks.speed.report import Row, faster
-from benchmarks.speed.rivals import KALDI, live_peer_cost
+from benchmarks.speed.rivals import KALDI, audio_seconds, live_peer_cost
 from benchmarks.speed.timing import best
 from streamid import Identifier
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
-    identifier = Identifier(inputs.models())
-    for form, band in ("WAV 8 kHz", TELEPHONE), ("WAV 16 kHz", WIDE), ("WAV 48 kHz", WIDE):
-        samples, rate = soundfile.read(inputs.clips(1, form, 60)[0], dtype="int16")
-        pieces = [piece.tobytes() for piece in samples.reshape(-1, rate // 50)]
+    identifier, files = Identifier(inputs.models()), inputs.clips(inputs.size(16, 1), seconds=60)
+    recordings = (soundfile.read(file, dtype="int16")[0].reshape(-1, WIDE.rate // 50) for file in files)
+    streams = [[piece.tobytes() for piece in pieces] for pieces in recordings]
 
-        def push(pieces: list[bytes] = pieces, rate: int = rate) -> None:
-            with identifier.stream(rate) as stream:
+    def push() -> None:
+        for pieces in streams:
+            with identifier.stream(WIDE.rate) as stream:
                 for piece in pieces:
                     stream.push(piece)
 
-        cost = 1000 * best(push)[0] / (len(samples) / rate)
-        peer = f"{KALDI} at {band.rate // 1000} kHz"
-        yield faster(f"16-bit PCM at {rate // 1000} kHz", cost, live_peer_cost(inputs, band), "ms/s", peer)
+    cost = 1000 * best(push, repeats=2)[0] / audio_seconds(files)
+    yield faster("`Stream.push`, one stream", cost, live_peer_cost(inputs, WIDE), "ms/s", KALDI)

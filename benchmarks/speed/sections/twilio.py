@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import aiohttp
 import soundfile
 
-from benchmarks.speed.clients import CALL_SECONDS, client_cost, in_real_time, pieces
+from benchmarks.speed.clients import client_cost, in_real_time, pieces
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.peers import TELEPHONE
 from benchmarks.speed.report import Row, faster
@@ -34,6 +34,5 @@ async def _client(session: aiohttp.ClientSession, port: int, call_id: str, file:
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
-    files = inputs.clips(inputs.size(200, 48), "WAV 8 kHz", CALL_SECONDS)
-    cost = client_cost(inputs, "--http", _client, files)
-    yield faster(f"{len(files)} calls, one track each", cost, live_peer_cost(inputs, TELEPHONE), "ms/s", KALDI)
+    cost = client_cost(inputs, "--http", _client, TELEPHONE)
+    yield faster("Twilio", cost, live_peer_cost(inputs, TELEPHONE), "ms/s", KALDI)

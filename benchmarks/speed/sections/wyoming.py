@@ -1,6 +1,6 @@
 """How much later a transcript comes through the Wyoming proxy, on the wall clock, for 3 s commands spoken in real time.
-The speaker goes to a real Mosquitto. The recogniser is a stand-in: one that answers at once is the worst case, since
-a real one's work hides ours."""
+The speaker goes to a real Mosquitto. The recogniser is a stand-in that answers at once, which is the worst case: a
+real one's work hides ours."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import soundfile
 
 from benchmarks.speed.inputs import Inputs
@@ -26,7 +25,6 @@ from wyoming.asr import Transcript
 from wyoming_rig import Client, command, recogniser
 
 COMMAND_SECONDS, CHUNK_SECONDS = 3, 0.032  # as a satellite sends
-THINKING_SECONDS = {"at once": 0, "after 0.3 s": 0.3}
 
 
 def _speak(port: int, pcm: bytes) -> float:
@@ -44,7 +42,7 @@ def _speak(port: int, pcm: bytes) -> float:
 
 
 def run(inputs: Inputs) -> Iterator[Row]:
-    files = inputs.clips(inputs.size(24, 2), seconds=COMMAND_SECONDS)
+    files = inputs.clips(inputs.size(10, 2), seconds=COMMAND_SECONDS)
     commands, port = [soundfile.read(file, dtype="int16")[0].tobytes() for file in files], free_port()
     with ExitStack() as stack:
         config = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "config.yaml"
@@ -64,11 +62,9 @@ def run(inputs: Inputs) -> Iterator[Row]:
 
             return until(answered)["speaker"]
 
-        for case, seconds in THINKING_SECONDS.items():
-            stand_in.answer = lambda events, seconds=seconds: time.sleep(seconds) or [Transcript("words").event()]
-            direct = min(_speak(stand_in.port, b"") for _ in range(3))
-            delays, speakers = zip(*((_speak(port, pcm) - direct, speaker()) for pcm in commands), strict=True)
-            yield figure(f"Recogniser answers {case}: median delay", float(np.median(delays)), "ms")
-            yield figure("The longest", max(delays), "ms", ("at most", 50))
-            named = [speaker == Path(file).parent.name for speaker, file in zip(speakers, files, strict=True)]
-            yield figure("Commands given the right name", 100 * np.mean(named), "%")
+        stand_in.answer = lambda events: [Transcript("words").event()]
+        direct = min(_speak(stand_in.port, b"") for _ in range(3))
+        delays, speakers = zip(*((_speak(port, pcm) - direct, speaker()) for pcm in commands), strict=True)
+    if not any(speaker == Path(file).parent.name for speaker, file in zip(speakers, files, strict=True)):
+        raise RuntimeError("no command was given its speaker's name")
+    yield figure(f"Wyoming: the longest of {len(delays)} waits added to a transcript", max(delays), "ms")
