@@ -8,6 +8,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from benchmarks.trials import Rows, live, percent
 from streamid import AudioError, Identifier
 from streamid.audio import WIDE_RATE, Block, Samples
 from streamid.verification.verifier import Method, Verification, Verifier, stored_audio
-from streamid.voices.loading import load_gallery
+from streamid.voices.enrolment import Enroller, OtherPerson
+from streamid.voices.loading import Loader, load_gallery
+from streamid.voices.recording import Recording
 from streamid.voices.store import VoiceStore
 
 POPULATIONS = ("speech", "voices/children", "voices/languages", "voices/studio")
@@ -122,17 +125,25 @@ def second_enrolments(folders: Folders) -> Rows:
 
 
 def short_enrolments(folders: Folders) -> Rows:
-    """Clips of 2, 4 and 6 s from another recording, added to a name."""
-    own, others = list[bool](), list[bool]()
+    """Clips of 2, 4 and 6 s from another recording, added to a name. Those without speech are left out."""
     for people in POPULATIONS:
         everyone, later = folders.everyone(people), recordings(folders.corpus, f"{people}/test", seconds=12)
-        for name, other in itertools.pairwise(name for name in later if name in everyone.speakers):
-            for start, end in (0, 2), (2, 6), (6, 12):
-                for outcomes, voice in (own, name), (others, other):
-                    if len(clip := later[voice][start * WIDE_RATE : end * WIDE_RATE]) > WIDE_RATE:
-                        outcomes.append(_refuses(folders.household(everyone, [name]), name, clip))
-    yield "a short clip of the same person refused", _count(own)
-    yield "a short clip of someone else refused", _count(others)
+        enroller, own, others = Enroller(Loader(everyone.config)), list[bool](), list[bool]()
+        for name, other in itertools.pairwise(name for name in everyone.speakers if name in later):
+            for samples in np.split(later[name], [2 * WIDE_RATE, 6 * WIDE_RATE]):
+                clip = Recording(samples, WIDE_RATE, "a clip")
+                with suppress(AudioError):
+                    own.append(_is_doubted(enroller, name, clip))
+                    others.append(_is_doubted(enroller, other, clip))
+        yield f"{people}: short clips refused, own / someone else's", f"{_count(own)} / {_count(others)}"
+
+
+def _is_doubted(enroller: Enroller, name: str, clip: Recording) -> bool:
+    try:
+        enroller.refuse_others(name, [clip])
+    except OtherPerson:
+        return True
+    return False
 
 
 def second_names(folders: Folders) -> Rows:

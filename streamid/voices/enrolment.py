@@ -81,7 +81,7 @@ class Enroller:
             self._store.check_new_name(name)
             check_size(Profile(name, tuple(_listed("new", *pair) for pair in offered.values())))
         if not force:
-            self._refuse_others(name, list(offered.values()), galleries)
+            self.refuse_others(name, [recording for recording, _ in offered.values()])
         warnings = [
             f"{recording.label} is clipped ({content.clipped_share:.1%} of samples); lower the gain"
             for recording, content in offered.values()
@@ -154,9 +154,11 @@ class Enroller:
             self._revision = self._store.revision()
         return [Gallery(self.recipe.model, "default", self._added, self._added.get), self._gallery]
 
-    def _refuse_others(self, name: str, offered: list[tuple[Recording, Content]], galleries: list[Gallery]) -> None:
+    def refuse_others(self, name: str, recordings: Sequence[Recording]) -> None:
+        """Raises OtherPerson if they seem to hold several people, or someone other than this speaker."""
         judge, people = self._inspector.judge, []
-        for number, (recording, content) in enumerate(offered):
+        for number, recording in enumerate(recordings):
+            content = self.inspect(recording)
             main, *others = gather_people(content.people, judge, STRANGERS_AS_ALIKE)
             if sum(other.seconds for other in others) >= max(OTHER_SECONDS, OTHER_SHARE * content.speech_seconds):
                 raise OtherPerson(
@@ -167,13 +169,13 @@ class Enroller:
             people.append(main._replace(labels=(number,)))
         groups = gather_people(people, judge, STRANGERS_AS_ALIKE)
         suspects = [each for each in groups[1:] if each.seconds >= SURE_SECONDS]
-        if gallery := next((each for each in galleries if name in each.rows), None):
+        if gallery := next((each for each in self._galleries() if name in each.rows), None):
             # Among many short clips, one odd one is to be expected.
             least = min(SURE_SECONDS, OTHER_SHARE * sum(each.seconds for each in groups))
             suspects = [each for each in groups if each.seconds >= least and _is_unlike(gallery, each, name)]
         if suspects:
             raise OtherPerson(
-                f"{offered[suspects[0].labels[0]][0].label} sounds like a different person from the rest of "
+                f"{recordings[suspects[0].labels[0]].label} sounds like a different person from the rest of "
                 f"{name}'s audio, so nothing was stored",
                 f"Pick {name} with --channel, --range or --label",
             )
