@@ -269,4 +269,5 @@ def warm_up(gallery: Gallery, config: Config) -> None:
     blocks = [Block(0, WIDE_RATE, at, speech) for at in turns] + [Block(1, TELEPHONE_RATE, 0, speech[::2])]
     session.process(AudioBatch.of(blocks, opened={0: "", 1: ""}))
     session.standings(0)
+    session.engine.adopt(gallery, config.decision, config.watch)
     session.process(AudioBatch(closed={0: None, 1: None}))

@@ -88,7 +88,9 @@ class Clusters(list[Cluster]):
         band = segment.band
         if band not in prints or band not in cluster.prints or prints[band].seconds < MIN_SPLIT_SECONDS:
             return False
-        inputs = self._model.link_inputs(prints[band], band, [(cluster.prints[band], band)], np.full(1, ratio, np.float32))
+        inputs = self._model.link_inputs(
+            prints[band], band, [(cluster.prints[band], band)], np.full(1, ratio, np.float32)
+        )
         return bool(inputs[0] @ self._model.calibration.link < np.log(SPLIT_ODDS))
 
     def found(self, voices: Floats) -> Cluster:

@@ -213,7 +213,7 @@ class Engine:
         return {band: self._model.extractor.voiceprint([self._ring.speech(slot, frames, band)], band) for band in bands}
 
     def _nomination(self, frame: int, mark: int, slot: int, served: tuple[Opinion, Stretch] | None) -> list[Nomination]:
-        if not (served and self.rules.wants_candidates):
+        if not (served and self.rules.takes(slot, served[0].rows, served[1].band)):
             return []
         band, written = served[1].band, self._ring.written(slot)
         speech = self._ring.speech(slot, range(max(written - CAPACITY, 0), written), band)

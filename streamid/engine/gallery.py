@@ -15,7 +15,7 @@ from streamid.engine.banks import Bank, build_bank
 from streamid.models.arrays import Arrays
 from streamid.models.calibration import MAX_PEERS, Thresholds
 from streamid.models.model import Model
-from streamid.models.products import project
+from streamid.models.products import nearest
 from streamid.models.scoring import normalise
 from streamid.models.space import Pairs, Probe
 from streamid.models.voiceprint import Voiceprint
@@ -126,15 +126,10 @@ class Gallery:
         rows = np.arange(len(self)) if members is None else members
         if len(rows) <= SHORTLIST or len(self) == self.peers:  # those are scored anyway
             return rows
-        found = []
-        for probe in probes:
-            matrix, chosen = self._matrix(probe.band), self._served(probes, probe, rows)
-            nearness = project(matrix if len(chosen) == len(matrix) else matrix[chosen], probe.embedding, 0)
-            found.append(
-                chosen[np.argpartition(-nearness, min(SHORTLIST, len(chosen) - 1))[:SHORTLIST]]
-                if len(chosen)
-                else chosen
-            )
+        found = [
+            nearest(self._matrix(probe.band), self._served(probes, probe, rows), probe.embedding, SHORTLIST)
+            for probe in probes
+        ]
         return np.sort(np.concatenate(found))
 
     def score(self, probes: Sequence[Probe], rows: Ints, with_peers: bool = True) -> np.ndarray:

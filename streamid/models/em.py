@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamid.dsp.lanes import Floats, padded_rows
-from streamid.models.gmm import Mixture, MixtureBank
+from streamid.models.gmm import Mixture, write_posteriors
 
 MAX_ITERATIONS = 100
 TOLERANCE = 1e-3  # gain in mean log-likelihood below which training stops
@@ -18,7 +18,7 @@ def train_mixture(features: Floats, gaussians: int, seed: int = 0) -> Mixture:
     mixture = Mixture(np.full(gaussians, 1 / gaussians, np.float32), features[seeds], np.tile(spread, (gaussians, 1)))
     posteriors, previous = np.empty((frames, gaussians), np.float32), -np.inf
     for _ in range(MAX_ITERATIONS):
-        likelihood = float(MixtureBank([mixture]).posteriors(rows, posteriors).mean())
+        likelihood = float(write_posteriors(mixture, rows, posteriors).mean())
         sums = posteriors.T @ powers
         counts = sums[:, :1] + np.float32(1e-6)
         means, squares = np.hsplit(sums[:, 1:] / counts, 2)

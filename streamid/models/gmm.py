@@ -71,7 +71,7 @@ class MixtureBank:
     """
 
     def __init__(self, mixtures: Sequence[Mixture]) -> None:
-        self.width, self._first = padded(len(mixtures)), mixtures[0]
+        self.width = padded(len(mixtures))
         self._gaussians, dimensions = mixtures[0].means.shape
         if self._gaussians % 16 or any(each.means.shape != mixtures[0].means.shape for each in mixtures):
             raise ValueError("a bank's mixtures must share one size, with a multiple of 16 Gaussians")
@@ -83,9 +83,6 @@ class MixtureBank:
         rows = np.column_stack([pairs, steps, (offsets - np.log2(spread).sum()).astype(np.float32)])
         self._panels = aligned(len(rows) // PANEL, dimensions + 2, PANEL)
         self._panels[:] = rows.reshape(-1, PANEL, dimensions + 2).transpose(0, 2, 1)
-
-    def posteriors(self, features: Floats, out: Floats) -> Floats:
-        return write_posteriors(self._first, features, out)
 
     def score(self, features: Floats, chosen: Ints, scores: Floats) -> None:
         """Write the log-likelihoods of the chosen rows of `features` to the same rows of `scores`.

@@ -14,9 +14,9 @@ from streamid.dsp.framing import FRAME_TICKS
 from streamid.dsp.presets import HOP_TICKS
 from streamid.simulation import sounds
 from streamid.simulation.channels import Odds, Simulator
-from streamid.simulation.formants import scale_formants
 from streamid.training.corpus import Talker
 from streamid.training.export import export
+from streamid.training.formants import scale_formants
 from streamid.training.network import FBANK, POOLED, Network, moments
 from streamid.training.optimisation import optimise
 
