@@ -3,6 +3,7 @@
 Integers travel in `Lanes` and float32 arrays as bare bits. Each lane holds a pair of int16, or one int32 sum.
 """
 
+import platform
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,33 @@ def load_byte_pairs(_: Any, array: Any, index: Any) -> Any:
     return LANES(array, types.intp), generate
 
 
+def _multiply_then_split(builder: Any, a: Any, b: Any) -> list[Any]:
+    """LLVM knows the sum of these as x86's pmaddwd."""
+    products = builder.mul(*(builder.sext(builder.bitcast(each, _SHORTS), _PRODUCTS) for each in (a, b)))
+    return [builder.shuffle_vector(products, products, _SUMS([*range(at, 2 * WIDTH, 2)])) for at in (0, 1)]
+
+
+def _split_then_multiply(builder: Any, a: Any, b: Any) -> list[Any]:
+    """The same products, which become Arm's smlal. Each form takes far more instructions on the other."""
+
+    def half(pairs: Any, first: int) -> Any:
+        shorts = builder.bitcast(pairs, _SHORTS)
+        return builder.sext(builder.shuffle_vector(shorts, shorts, _SUMS([*range(first, 2 * WIDTH, 2)])), _SUMS)
+
+    return [builder.mul(half(a, first), half(b, first)) for first in (0, 1)]
+
+
+_products = _multiply_then_split if platform.machine().lower() in ("x86_64", "amd64") else _split_then_multiply
+
+
 @intrinsic
 def add_products(_: Any, a: Any, b: Any, sums: Any) -> Any:
-    """Adds both products of each lane's pairs to its sum. LLVM knows this pattern as pmaddwd, or vpdpwssd."""
+    """Adds both products of each lane's pairs to its sum."""
 
     def emit(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-        products = builder.mul(*(builder.sext(builder.bitcast(each, _SHORTS), _PRODUCTS) for each in (a, b)))
-        halves = (builder.shuffle_vector(products, products, _SUMS([*range(at, 2 * WIDTH, 2)])) for at in (0, 1))
-        return builder.bitcast(builder.add(builder.add(*halves), builder.bitcast(sums, _SUMS)), _FLOATS)
+        return builder.bitcast(
+            builder.add(builder.add(*_products(builder, a, b)), builder.bitcast(sums, _SUMS)), _FLOATS
+        )
 
     return lanewise(emit, a, b, sums)
 

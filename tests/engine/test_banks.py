@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import soxr
-from engine_rig import CONFIG, Listener, gallery, talk
+from engine_rig import CONFIG, KINDS, Listener, gallery, talk
 from scipy.special import logsumexp
 from scipy.stats import norm
 from voice_rig import NAMES, unheard
@@ -13,6 +13,7 @@ from streamid.dsp.lanes import aligned
 from streamid.dsp.presets import BANDS, FRONTENDS, TELEPHONE, WIDE
 from streamid.engine.banks import Aligned
 from streamid.engine.candidates import CANDIDATES, CandidateBank
+from streamid.engine.rules import Rules
 from streamid.engine.tally import NOBODY
 from streamid.models.space import OFFSET_STEP
 
@@ -71,6 +72,16 @@ def test_streams_share_their_candidates_and_give_them_up():
         for slot in range(50):
             bank.hold(slot, WIDE, list(range(first, first + CANDIDATES)), voices)
     assert len(np.unique(bank.arrays.places[:50])) == bank.arrays.places.max() == CANDIDATES
+
+
+def test_candidates_stay_while_the_best_voice_is_among_them():
+    rules, rows = Rules(gallery(**KINDS["large"]), CONFIG.decision), np.arange(CANDIDATES)
+    rules.open([0, 1])
+    assert rules.takes(0, rows, WIDE) and not rules.takes(0, rows + CANDIDATES - 1, WIDE)
+    assert rules.takes(0, rows + CANDIDATES, WIDE) and rules.takes(1, rows + CANDIDATES, WIDE)
+    assert rules.takes(1, rows + CANDIDATES, TELEPHONE)
+    rules.limit(0, "family")
+    assert rules.takes(0, rows + CANDIDATES, WIDE)
 
 
 @pytest.mark.parametrize(("band", "rate"), [(WIDE, 16000), (TELEPHONE, 8000)])
