@@ -139,7 +139,8 @@ class Listener:
     def close(self) -> None:
         if self.process.poll() is None:
             self.process.kill()
-        sys.stderr.write(self.process.communicate()[1].decode())
+        messages = self.process.communicate()[1].decode().splitlines(keepends=True)
+        sys.stderr.writelines(dict.fromkeys(messages))
         self._output.close()
 
 

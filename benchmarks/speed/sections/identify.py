@@ -19,7 +19,7 @@ def run(inputs: Inputs) -> Iterator[Row]:
     if not inputs.embedding:
         return
     large, sherpa = streamid_namer(inputs.embedding_models()), sherpa_namer(inputs)
-    for case, files in zip(lengths, (minutes[:: inputs.size(4, 24)], short[: inputs.size(96, 4)]), strict=True):
+    for case, files in zip(lengths, (minutes[:: inputs.size(2, 24)], short[: inputs.size(96, 4)]), strict=True):
         ours, ours_large, theirs = warm_costs(files, default, large, sherpa, repeats=2)
         yield faster(f"`identify`, {case}", ours, theirs, "ms/s", SHERPA)
         yield faster("The same with CAM++", ours_large, theirs, "ms/s", SHERPA)

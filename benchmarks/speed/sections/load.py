@@ -4,6 +4,7 @@ Drops and latency cover the whole run, and the rest its time at full load. `Late
 due an embedding which the CPU budget could not pay for. The last four columns show whether calls got real answers.
 """
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -60,6 +61,6 @@ def run(inputs: Inputs, loads: list[tuple[str, int]], seconds: int) -> Iterator[
             f"{late / load.decisions:.0%}",
             f"{load.answers.embedded:.1%}",
             f"{load.answers.members_named:.0%}",
-            amount(load.answers.seconds_to_name, "s"),
+            amount(wait, "s") if math.isfinite(wait := load.answers.seconds_to_name) else "most are never named",
             f"{load.answers.strangers_named:.1%}",
         )
