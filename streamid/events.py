@@ -1,6 +1,7 @@
 """The events that every interface carries, and their JSON form."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -130,6 +131,11 @@ class Failure(msgspec.Struct, tag_field="event", tag="error", omit_defaults=True
 Event = Start | Decision | Turn | End | ClaimChange | Watch | Enrolment | Failure
 
 _encoder = msgspec.json.Encoder()
+
+
+def wall_clock() -> str:
+    """Now, as an event's `at` gives it."""
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
 def to_json(event: Event) -> bytes:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from concurrent.futures import Future
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,7 +9,7 @@ import numpy as np
 
 from streamid.audio import TICKS_PER_SECOND, AudioBatch, Block, Samples
 from streamid.errors import StreamidError
-from streamid.events import Enrolment
+from streamid.events import Enrolment, wall_clock
 from streamid.service.loop import Events, promise
 from streamid.session import Session
 from streamid.voices.inspection import SpeechCounter
@@ -29,9 +28,7 @@ class Take(NamedTuple):
 
 
 def restate(progress: Enrolment, **changes: Any) -> Enrolment:
-    return msgspec.structs.replace(
-        progress, at=datetime.now().astimezone().isoformat(timespec="milliseconds"), **changes
-    )
+    return msgspec.structs.replace(progress, at=wall_clock(), **changes)
 
 
 class _Recorder:

@@ -5,14 +5,15 @@ words, though, so commands are filed under a digest of their transcripts. The wo
 """
 
 import hashlib
-from datetime import datetime
+from collections import deque
 
 import msgspec
 
-from streamid.events import Decision, Turn
+from streamid.events import Decision, Turn, wall_clock
 from streamid.service.mqtt.sensor import UNDECIDED, sensor_value
 
 HOLD_SECONDS = 3.0  # for an automation to read a command's speaker. The same words may then be anyone's, or typed
+REMEMBERED_COMMANDS = 2000  # more than can be open at once. One without audio has no `end` to forget it by
 
 
 class _Speaker(msgspec.Struct, frozen=True):
@@ -23,7 +24,7 @@ class _Speaker(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, stream: str, verdict: Decision | Turn | None) -> "_Speaker":
-        now = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        now = wall_clock()
         if not verdict or verdict.state == "silence":
             return cls(UNDECIDED, None, stream, now)
         return cls(sensor_value(verdict), verdict.confidence if verdict.speaker else None, stream, now)
@@ -37,13 +38,13 @@ class LastSpeaker:
         self._next: _Speaker | None = None  # a turn elsewhere, which waits while a command has the sensor
         self._commands: dict[str, str | None] = {}
         self._pending: set[str] = set()  # commands that have no transcript yet
-        self._command_streams: set[str] = set()  # until their `end`
+        self._command_streams: deque[str] = deque(maxlen=REMEMBERED_COMMANDS)
         self._held_until = 0.0
 
     def command_started(self, stream: str) -> None:
         """Forgetting the last name now leaves none to inherit, should this command's answer be late or lost."""
         self._pending.add(stream)
-        self._command_streams.add(stream)
+        self._command_streams.append(stream)
         self._last, self._next = _Speaker.of(stream, None), None
         self._commands.clear()
 
@@ -58,9 +59,6 @@ class LastSpeaker:
     def turn_finished(self, turn: Turn) -> None:
         if turn.stream not in self._command_streams:  # a command is judged as a whole
             self._next = _Speaker.of(turn.stream, turn)
-
-    def stream_ended(self, stream: str) -> None:
-        self._command_streams.discard(stream)
 
     def payload(self, now: float) -> bytes:
         if now >= self._held_until:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from streamid.config import Config
 from streamid.config.mqtt import MqttSettings
-from streamid.events import Decision, End, Event, Turn, to_json
+from streamid.events import Decision, Event, Turn, to_json
 from streamid.service.daemon import Daemon, Service
 from streamid.service.loop import Events
 from streamid.service.mqtt.entities import turn_message
@@ -133,5 +133,3 @@ class MqttSink(Service):
             for event in events:
                 if isinstance(event, Turn):
                     self._last_speaker.turn_finished(event)
-                elif isinstance(event, End):
-                    self._last_speaker.stream_ended(event.stream)
