@@ -16,7 +16,7 @@ stream:
   claim:                    # who it is said to be; events then say accepted, rejected or undecided
   group:                    # only this group's members can be named
 
-# Members of these groups raise a `watch` event when they are heard on any stream.
+# Members of these groups raise a `watch` event when they are heard on any stream (docs/phone.md).
 watch:
   groups: []
   false_alarm_rate: 0.01    # tolerated share of other people's calls that raise one, 0.0001 to 0.5
@@ -28,7 +28,8 @@ embedding:
 
 # See docs/audio.md.
 microphone:
-  device:                   # a name from `streamid listen --list-devices`, or words from one; the system's if unset
+  device:                   # a name from `streamid listen --list-devices`, or words from one; the system's if unset.
+                            # Beside `wyoming.listen` or `audiosocket.listen`, only a device named here is opened
   channel:                  # use only this channel, counted from 1; mixed if unset
 
 # Receiving RTP: live, from captures and in replay. See docs/rtp.md.
@@ -51,14 +52,14 @@ replay:
   jitter_seconds: 0         # each packet is delayed by up to this
   reorder: 0                # share of packets that arrive after the next one
   duplicate: 0              # share of packets that arrive twice
-  seed: 0
+  seed: 0                   # of the losses and delays
   codec: l16                # keeps the file's bandwidth; or pcmu, pcma, g722, opus
-  packet_ms: 20
+  packet_ms: 20             # of audio in a packet
 
 # The web page, the voice API, events and audio over HTTP (docs/http.md).
 http:
   listen:                   # HOST:PORT, or PORT for loopback; the same as --http
-  token:                    # one is made if unset
+  token:                    # if unset, one is made, and streams and events on loopback need none
   hosts: []                 # DNS names that clients may use, besides localhost and this machine's name
   origins: []               # web pages that may open the WebSockets, such as https://app.example
   max_clients: 500          # WebSockets open at once
@@ -76,7 +77,7 @@ mqtt:
   cert_file:                # a client certificate
   key_file:
   name:                     # tells listeners on one broker apart; this machine's host name if unset
-  topic_prefix: streamid
+  topic_prefix: streamid    # topics are PREFIX/NAME/...
   discovery_prefix: homeassistant
   events: all               # all, changes (all but decisions that repeat the last one) or none (only the sensors)
 

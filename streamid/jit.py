@@ -78,5 +78,5 @@ def _source_stamps(module: Any) -> tuple[float, ...]:
 @functools.cache
 def _announce_compilation() -> None:
     logging.getLogger(__name__).info(
-        "Compiling kernels for this CPU. This happens once, and takes up to half a minute."
+        "Compiling kernels for this CPU. That takes up to half a minute, once for each command."
     )

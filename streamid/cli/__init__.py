@@ -21,7 +21,7 @@ COMMANDS = {
     "enroll": "add a voice from files or the microphone",
     "speakers": "list and look after enrolled voices",
     "model": "show or change the model that a folder uses",
-    "listen": "name the speaker live, from a microphone, RTP or standard input",
+    "listen": "name the speaker live, from a microphone, calls, Home Assistant or standard input",
     "replay": "send files through a lossy network and name the speaker",
     "identify": "name the speaker of files, folders and packet captures",
     "callers": "group an archive's recordings by voice",

@@ -21,7 +21,13 @@ ACTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "\n       ".join(["%(prog)s [--json]", *(f"%(prog)s {key} {rest}" for key, rest in ACTIONS.items())])
-    parser.add_argument("action", nargs="?", choices=ACTIONS, metavar="ACTION", help="`remove` deletes the audio too")
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=ACTIONS,
+        metavar="ACTION",
+        help="`remove` deletes the audio too; `merge` moves the recordings and groups of NAME to INTO",
+    )
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--recording", metavar="ID", help="remove only this one, of those that `recordings` lists")
     options.add_json(parser)
