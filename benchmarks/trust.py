@@ -8,6 +8,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from benchmarks.trials import Rows, live, percent
 from streamid import AudioError, Identifier
 from streamid.audio import WIDE_RATE, Block, Samples
 from streamid.verification.verifier import Method, Verification, Verifier, stored_audio
-from streamid.voices.loading import load_gallery
+from streamid.voices.enrolment import Enroller, OtherPerson
+from streamid.voices.loading import Loader, load_gallery
+from streamid.voices.recording import Recording
 from streamid.voices.store import VoiceStore
 
 POPULATIONS = ("speech", "voices/children", "voices/languages", "voices/studio")
@@ -121,6 +124,28 @@ def second_enrolments(folders: Folders) -> Rows:
         yield f"{people}, {channel}: second recordings refused", _count(refused)
 
 
+def short_enrolments(folders: Folders) -> Rows:
+    """Clips of 2, 4 and 6 s from another recording, added to a name. Those without speech are left out."""
+    for people in POPULATIONS:
+        everyone, later = folders.everyone(people), recordings(folders.corpus, f"{people}/test", seconds=12)
+        enroller, own, others = Enroller(Loader(everyone.config)), list[bool](), list[bool]()
+        for name, other in itertools.pairwise(name for name in everyone.speakers if name in later):
+            for samples in np.split(later[name], [2 * WIDE_RATE, 6 * WIDE_RATE]):
+                clip = Recording(samples, WIDE_RATE, "a clip")
+                with suppress(AudioError):
+                    own.append(_is_doubted(enroller, name, clip))
+                    others.append(_is_doubted(enroller, other, clip))
+        yield f"{people}: short clips refused, own / someone else's", f"{_count(own)} / {_count(others)}"
+
+
+def _is_doubted(enroller: Enroller, name: str, clip: Recording) -> bool:
+    try:
+        enroller.refuse_others(name, [clip])
+    except OtherPerson:
+        return True
+    return False
+
+
 def second_names(folders: Folders) -> Rows:
     everyone = folders.everyone()
     copy = folders.household(everyone, everyone.speakers)
@@ -194,6 +219,7 @@ MEASURES = {
     "delay": delay,
     "halves": two_people,
     "refusals": bad_enrolments,
+    "short-clips": short_enrolments,
     "first": first_enrolments,
     "second": second_enrolments,
     "twins": second_names,

@@ -3,7 +3,6 @@
 import functools
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 from operator import itemgetter
 from typing import Literal
 
@@ -21,7 +20,7 @@ from streamid.engine.summary import Summary, with_hindsight
 from streamid.engine.tally import NOBODY
 from streamid.engine.verdict import CLAIM_STATES, OPEN, SILENCE, SPEAKER, STATES, Opinion
 from streamid.errors import StreamidError
-from streamid.events import Claim, Decision, End, Event, Leaders, Start, TalkTime, Turn, Watch
+from streamid.events import Claim, Decision, End, Event, Leaders, Start, TalkTime, Turn, Watch, wall_clock
 from streamid.names import clean_name, numbered, shown
 from streamid.notices import Notices
 from streamid.voices.models import DATA, is_built_in
@@ -116,7 +115,7 @@ class Session:
         if batch.closed:
             events += self._close(batch)
         if self._dated:
-            now = datetime.now().astimezone().isoformat(timespec="milliseconds")
+            now = wall_clock()
             for event in events:
                 event.at = now
         return events

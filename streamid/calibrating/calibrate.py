@@ -23,7 +23,7 @@ from streamid.models.arrays import write_arrays
 from streamid.models.calibration import Calibration
 from streamid.models.changes import DIMENSIONS, ROW, SCORED, same_voice_ratios
 from streamid.models.model import Model
-from streamid.models.space import Space
+from streamid.models.space import Space, noise_floor
 from streamid.models.voiceprint import Extractor
 
 WORLDS, HOUSEHOLDS = 300, 110  # at an effort of 1. Half as many worlds were too few
@@ -58,6 +58,11 @@ def fit(
     if len({each.band for each in households}) < len(BANDS):
         raise StreamidError(f"calibration needs a cohort with {MEMBERS + 2} or more speakers of one corpus, and speech")
     arrays = fit_space(worlds)
+    floors = (
+        [noise_floor(clip.voiceprint) for each in households if each.band == band for clip in each.clips]
+        for band in range(len(BANDS))
+    )
+    arrays["floors"] = np.array([np.mean(each, axis=0) for each in floors], np.float32)
     for band, ubm in enumerate(extractor.ubms):
         fitted = fit_changes(ubm, [each for each in households if each.band == band])
         arrays |= {f"{BANDS[band]}/{name}": array for name, array in fitted.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamid.config.engine import NO_WATCH, StreamInfo, WatchSettings
 from streamid.dsp.lanes import Ints
-from streamid.engine.gallery import SHORTLIST, Gallery, Prints
+from streamid.engine.gallery import MAX_BANK_VOICES, SHORTLIST, Gallery, Prints
 from streamid.engine.tally import NOBODY
 from streamid.models.space import Probe
 from streamid.names import clean_name
@@ -20,9 +20,9 @@ MIN_NAMED_SECONDS, MIN_UNKNOWN_SECONDS, SETTLED_SECONDS = 0.5, 1.0, 8.0  # of sp
 MIN_LEAD = 0.85  # of the enrolled voices' odds: two of them may both pass the threshold
 STRANGER_ODDS = 0.15  # assumed by the confidence
 
-# How the stranger rate is spent, as multiples of it. Conditions scatter about what calibration predicts, so even a
-# single answer gets only part. A live stream is looked at again and again, and each look is another chance.
-WHOLE_SHARE, LOOK_SHARE = 0.75, 0.5
+# How the stranger rate is spent, as multiples of it. A live stream is looked at again and again, and each look is
+# another chance. A claim is judged on less: its stream is embedded throughout, and more may rest on it.
+WHOLE_SHARE, LOOK_SHARE, CLAIM_SHARE = 1.0, 0.6, 0.5
 FULL_LOOK_SECONDS = 1.25  # shorter speech gets far less: it is looked at more often, and its scores stray further
 OWN_SHARE, SURE_OWN_SHARE = 0.75, 4.0  # for a turn's own speech against that one voice, to take its cluster's name
 HOLD_SHARE = 8.0  # a name that has been given survives a dip
@@ -123,7 +123,8 @@ class Judge:
         if pooled.state == SPEAKER or not (own and evidence.own):
             return pooled
         # The turn may have been put with the wrong voice, so it has a chance of its own.
-        alone = self._opinion(own, evidence._replace(pooled=evidence.own), info, whole, None, None)
+        near = np.sort(pooled.rows) if evidence.sure and len(self.gallery) > MAX_BANK_VOICES else None  # saves a search
+        alone = self._opinion(own, evidence._replace(pooled=evidence.own), info, whole, None, None, near)
         if alone.state == SPEAKER or (alone.claim == ACCEPTED != pooled.claim):
             return alone
         stays = evidence.sure or alone.state == UNKNOWN or (held and held.state == UNKNOWN)
@@ -140,6 +141,7 @@ class Judge:
         whole: bool,
         held: Opinion | None,
         own: list[Probe] | None,
+        near: Ints | None = None,
     ) -> Opinion:
         gallery = self.gallery
         members = gallery.rows_of([self._only]) if self._only else gallery.members(info.group)
@@ -151,20 +153,20 @@ class Judge:
         own_share = SURE_OWN_SHARE if evidence.sure else OWN_SHARE * _fullness(own_seconds)
         doubt = WHOLE_SHARE * (1 + DOUBT_SECONDS / seconds)
 
-        def answer(row: Ints, score: float, among: int, was_yes: bool, was_no: bool) -> bool | None:
-            if nameable and score >= self.threshold(among, HOLD_SHARE if was_yes else share):
+        def answer(row: Ints, score: float, among: int, was_yes: bool, was_no: bool, part: float = 1) -> bool | None:
+            if nameable and score >= self.threshold(among, HOLD_SHARE if was_yes else share * part):
                 return True if not own or gallery.score(own, row)[0] >= self.threshold(1, own_share) else None
             settled = was_no or seconds >= SETTLED_SECONDS or score < self.threshold(among, doubt)
             return False if settled and seconds >= MIN_UNKNOWN_SECONDS else None
 
-        rows = gallery.shortlist(probes, members)
+        rows = gallery.shortlist(probes, members) if near is None else near
         scores = gallery.score(probes, rows) if len(rows) else np.zeros(0)
         opinion = NO_OPINION._replace(claim=REJECTED if info.claim else OPEN)  # if they are not enrolled
         if info.claim and info.claim in gallery.rows:
             row, was = gallery.rows_of([info.claim]), held.claim if held else OPEN
             score = float((scores if self._only else gallery.score(probes, row))[0])
             claim = {True: ACCEPTED, False: REJECTED, None: OPEN}[
-                answer(row, score, 1, was == ACCEPTED, was == REJECTED)
+                answer(row, score, 1, was == ACCEPTED, was == REJECTED, 1 if whole else CLAIM_SHARE)
             ]
             opinion = opinion._replace(claim=claim, claim_score=score)
         if not len(order := np.argsort(-scores, kind="stable")[: min(np.isfinite(scores).sum(), SHORTLIST)]):

@@ -1,7 +1,7 @@
 """Is it still the same voice? A two-covariance model of frames' coordinates along the UBM's eigenvoices.
 
 Within one recording this is quick and sure, since the microphone and the room stay put. Some speech is summed up as a
-row: its coordinates, then COUNTS.
+row: its coordinates, then three counts.
 """
 
 import math
@@ -14,7 +14,7 @@ from streamid.jit import inlined, kernel
 from streamid.models.gmm import LN2
 
 DIMENSIONS = 64
-SCORED, SPEECH, PROBABILITY = COUNTS = range(DIMENSIONS, DIMENSIONS + 3)  # frames, and the sum of the VAD's outputs
+SCORED, SPEECH, PROBABILITY = range(DIMENSIONS, DIMENSIONS + 3)  # frames, and the sum of the VAD's outputs
 ROW = DIMENSIONS + 16
 STEPS = 10  # of about a quarter of a second of speech: how far back a change can be placed
 DRIFT_FRAMES = 100  # a voice's drift averages out over longer speech than this

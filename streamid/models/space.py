@@ -23,6 +23,7 @@ CHANNEL_DIRECTIONS, MAIN_CHANNEL_DIRECTIONS = 32, 4
 CHANNEL_SOFTNESS = 3.0  # a squared distance: within it, speech belongs to several kinds of channel
 OFFSET_STEP = 1 / 32  # of MAP offsets, in deviations
 EMBEDDING_RANGE = 6.0  # deviations of an element that fit its 8 bits
+USUAL_FLOOR = 2.0 * SPECTRUM_POINTS  # a squared distance, within which a noise floor is nothing unusual
 _LOW_POINTS = SPECTRUM_POINTS * 2 // 3
 
 CONDITIONS = np.dtype(
@@ -31,7 +32,7 @@ CONDITIONS = np.dtype(
         ("norm", "f4"),  # of the whitened embedding: an unusual voice, or an unusual channel
         ("dynamics", "f4"),  # doublings of energy between its quiet frames and its loud ones
         ("channel", "f4", MAIN_CHANNEL_DIRECTIONS),
-        ("floor", "f4", SPECTRUM_POINTS),  # the spectrum of its quiet frames: noise, echo, and what a codec drops
+        ("floor", "f4", SPECTRUM_POINTS),  # how its `noise_floor` differs from the usual one
     ]
 )
 
@@ -59,7 +60,7 @@ class Pairs(NamedTuple):
         return cls(np.concatenate(similarities), np.concatenate(conditions), joined.view(CONDITIONS))
 
 
-MEAN_CONDITIONS, PAIR_CONDITIONS = 2, 10
+MEAN_CONDITIONS, PAIR_CONDITIONS = 3, 11
 
 
 class Space:
@@ -68,7 +69,7 @@ class Space:
         self._centres, self._axes, self._shrinkage, self._channels, self._kinds, self._pulls, self._pull_steps = (
             arrays[name] for name in ("centres", "axes", "shrinkage", "channels", "kinds", "pulls", "pull_steps")
         )
-        self.dimensions = self._axes.shape[1]
+        self._floors, self.dimensions = arrays["floors"], self._axes.shape[1]
         self._scale = np.float32(127 * self.dimensions**0.5 / EMBEDDING_RANGE)
         # A stream's voices are compared again and again, and change seldom.
         self._described = [WeakKeyDictionary[Voiceprint, tuple[Floats, np.ndarray]]() for _ in ubms]
@@ -134,9 +135,15 @@ class Space:
         shares = memberships(channel, self._kinds[band])
         embedding = whitened - combine(shares * self._pull_steps[band], self._pulls[band])
         loud, quiet = heard.spectra / np.float32(heard.seconds)
+        floor = noise_floor(heard) - self._floors[band]
         norm, dynamics = math.sqrt(whitened @ whitened) + 1e-12, (loud - quiet)[:_LOW_POINTS].sum() / _LOW_POINTS
-        conditions = heard.seconds, norm, dynamics, channel[:MAIN_CHANNEL_DIRECTIONS], quiet - loud.sum() / len(loud)
+        conditions = heard.seconds, norm, dynamics, channel[:MAIN_CHANNEL_DIRECTIONS], floor
         return embedding / np.float32(math.sqrt(embedding @ embedding) + 1e-12), np.array(conditions, CONDITIONS)
+
+
+def noise_floor(heard: Voiceprint) -> Floats:
+    """The spectrum of its quiet frames, under its loud ones' level: noise, echo, and what a codec drops."""
+    return (heard.spectra[1] - heard.spectra[0].sum() / SPECTRUM_POINTS) / np.float32(heard.seconds)
 
 
 def memberships(channels: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -164,6 +171,16 @@ def channel_distances(own: np.void, theirs: np.void) -> tuple[float, float, floa
     return math.log1p(channel), math.log1p(2 * math.sqrt(floor)), math.log1p(dynamics)
 
 
+@inlined
+def _shared_oddity(own: np.void, theirs: np.void) -> float:
+    """Near 1 if both noise floors are unusual in the same way. Such a channel makes everyone in it alike."""
+    product, first, second = 0.0, USUAL_FLOOR, USUAL_FLOOR
+    for at in range(SPECTRUM_POINTS):
+        one, other = own["floor"][at], theirs["floor"][at]
+        product, first, second = product + one * other, first + one * one, second + other * other
+    return product / math.sqrt(first * second)
+
+
 @kernel
 def _condition(
     heard: np.ndarray, band: int, similarities: np.ndarray, conditions: np.ndarray, enrolled: np.ndarray
@@ -174,6 +191,7 @@ def _condition(
         known = evidence(theirs["seconds"])
         full = known * evidence(own["seconds"])
         similarities[voice, 0], similarities[voice, 1] = similarities[voice, 0] / full, similarities[voice, 1] / full
-        row[0], row[1], row[2], row[3] = 1, band, math.log(full), math.log(known)
-        row[4], row[5], row[6] = math.log(own["seconds"]), math.log(own["norm"]), math.log(theirs["norm"])
-        row[7], row[8], row[9] = channel_distances(own, theirs)
+        row[0], row[1], row[2] = 1, band, _shared_oddity(own, theirs)
+        row[3], row[4] = math.log(full), math.log(known)
+        row[5], row[6], row[7] = math.log(own["seconds"]), math.log(own["norm"]), math.log(theirs["norm"])
+        row[8], row[9], row[10] = channel_distances(own, theirs)

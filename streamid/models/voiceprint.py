@@ -19,7 +19,7 @@ from streamid.models.arrays import ArrayFile
 from streamid.models.embedder import Embedder
 from streamid.models.ubm import Ubm
 
-VERSION = 2  # raise it with any change to features, voiceprints or calibration, so that all that is derived is rebuilt
+VERSION = 3  # raise it with any change to features, voiceprints or calibration, so that all that is derived is rebuilt
 SEGMENT_FRAMES = 200  # embedded at once. Longer speech is an average of segments
 SPECTRUM_POINTS = 24
 LOUD_SHARE, QUIET_SHARE = 0.5, 0.2  # of frames, behind each long-term spectrum
