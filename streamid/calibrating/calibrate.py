@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from streamid.calibrating.changes import coordinates, fit_changes
+from streamid.calibrating.changes import fit_changes, tracked
 from streamid.calibrating.cohort import Cohort
 from streamid.calibrating.scores import (
     NO_PEERS,
@@ -16,12 +16,11 @@ from streamid.calibrating.scores import (
 )
 from streamid.calibrating.trials import MEMBERS, Household, Trials, World
 from streamid.calibrating.whitening import fit_space
-from streamid.dsp.lanes import Floats
 from streamid.dsp.presets import BANDS
 from streamid.errors import StreamidError
 from streamid.models.arrays import write_arrays
 from streamid.models.calibration import Calibration
-from streamid.models.changes import DIMENSIONS, ROW, SCORED, same_voice_ratios
+from streamid.models.changes import same_voice_ratios
 from streamid.models.model import Model
 from streamid.models.space import Space, noise_floor
 from streamid.models.voiceprint import Extractor
@@ -80,18 +79,12 @@ def _fit_link(model: Model, households: Sequence[Household]) -> tuple[float, ...
     inputs, same = [], []
     for band, _, members, clips in households:
         guests = [clip for clip in clips if clip.speaker >= len(members)]
-        sums = np.array([_sums(model, clip.features, band) for clip in guests])
+        if not guests:
+            continue
+        sums, scales = map(np.array, zip(*(tracked(model, clip.features, band) for clip in guests), strict=True))
         for index, clip in enumerate(guests[:-1]):
-            ratios = same_voice_ratios(model.change_models[band], sums[index], sums[index + 1 :])
+            ratios = same_voice_ratios(model.change_models[band], sums[index], sums[index + 1 :], scales.mean())
             others = [(other.voiceprint, band) for other in guests[index + 1 :]]
             inputs.append(model.link_inputs(clip.voiceprint, band, others, ratios))
             same += [other.speaker == clip.speaker for other in guests[index + 1 :]]
     return tuple(fit_logistic(np.concatenate(inputs), np.array(same)).round(4).tolist())
-
-
-def _sums(model: Model, features: Floats, band: int) -> Floats:
-    """What the tracker would have added up."""
-    row = np.zeros(ROW, np.float32)
-    row[:DIMENSIONS] = coordinates(model.extractor.ubms[band], model.coordinate_maps(band), features).sum(axis=0)
-    row[SCORED] = len(features)
-    return row

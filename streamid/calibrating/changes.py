@@ -10,7 +10,18 @@ from streamid.dsp.lanes import Floats, aligned, padded_rows
 from streamid.dsp.presets import FRAMES_PER_SECOND
 from streamid.jit import kernel
 from streamid.models.alignment import GaussianMaps
-from streamid.models.changes import DIMENSIONS, DRIFT_FRAMES, ROW, SCORED, STEPS, ChangeModel, change_odds
+from streamid.models.changes import (
+    DIMENSIONS,
+    DRIFT_FRAMES,
+    ROW,
+    SCALE,
+    SCORED,
+    STEPS,
+    ChangeModel,
+    change_odds,
+    follow_scale,
+)
+from streamid.models.model import Model
 from streamid.models.ubm import Ubm
 
 STEP_FRAMES = 10
@@ -41,7 +52,7 @@ def fit_changes(ubm: Ubm, households: Sequence[Household]) -> dict[str, np.ndarr
     fitted = {name: np.ascontiguousarray(each, np.float32) for name, each in fitted.items()}
 
     model = ChangeModel(fitted["between"], fitted["drift"], fitted["shared"], 0.0)
-    highest = [_highest_odds(model, _rows(recording - centre)) for recording in recordings]
+    highest = [_follow(model, _rows(recording - centre), np.zeros(1, SCALE)) for recording in recordings]
     minutes = len(residuals) * STEP_FRAMES / FRAMES_PER_SECOND / 60
     quiet_share = max(1 - FALSE_CHANGES_PER_MINUTE * minutes / len(highest), 0.3)
     return fitted | {"threshold": np.asarray(np.quantile(highest, quiet_share))}
@@ -51,6 +62,14 @@ def coordinates(ubm: Ubm, maps: GaussianMaps, features: Floats) -> Floats:
     rows, frames = padded_rows(features), np.arange(len(features))
     maps.apply(rows, frames, ubm.aligner.align(rows, frames), out := aligned(len(frames), maps.width))
     return out
+
+
+def tracked(model: Model, features: Floats, band: int) -> tuple[Floats, float]:
+    """What the tracker would have added up, and the scale that it would have found."""
+    frames = coordinates(model.extractor.ubms[band], model.coordinate_maps(band), features)
+    steps = frames[: len(frames) // STEP_FRAMES * STEP_FRAMES].reshape(-1, STEP_FRAMES, DIMENSIONS).mean(axis=1)
+    _follow(model.change_models[band], rows := _rows(steps), scale := np.zeros(1, SCALE))
+    return rows.sum(axis=0), 1 + float(scale["excess"][0])
 
 
 def _step_means(ubm: Ubm, maps: GaussianMaps, features: Floats) -> Floats:
@@ -66,10 +85,12 @@ def _rows(means: np.ndarray) -> Floats:
 
 
 @kernel
-def _highest_odds(model: ChangeModel, steps: Floats) -> float:
+def _follow(model: ChangeModel, steps: Floats, scale: np.ndarray) -> float:
+    """As the tracker would. Returns the highest odds of a change."""
     turn, work, highest = steps[-1].copy(), np.zeros((2, ROW), np.float32), -np.inf
     for newest in range(len(steps) - 2, -1, -1):
         turn += steps[newest]
+        follow_scale(scale[0], steps[newest], steps[newest + 1])
         recent = steps[newest : min(newest + STEPS, len(steps)) - 1]
-        highest = max(highest, change_odds(model, recent, turn, steps[:0], work)[0])
+        highest = max(highest, change_odds(model, recent, turn, steps[:0], 1.0 + scale[0]["excess"], work)[0])
     return highest

@@ -20,7 +20,7 @@ from streamid.config.section import Section
 from streamid.config.values import typed
 from streamid.config.webhooks import WebhookSettings
 from streamid.config.wyoming import WyomingSettings
-from streamid.errors import StreamidError
+from streamid.errors import StreamidError, decoding_problem
 
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
 _IN_CHECKOUT = (_SOURCE_ROOT / "pyproject.toml").exists() and (_SOURCE_ROOT / "config.yaml").exists()
@@ -82,4 +82,4 @@ def _convert(document: dict[str, Any], origin: str) -> Config:
     try:
         return msgspec.convert(document, Config, strict=False)
     except msgspec.ValidationError as error:
-        raise StreamidError(f"{origin}: {str(error).replace('`$.', '`')}") from None
+        raise StreamidError(f"{origin}: {decoding_problem(error)}") from None

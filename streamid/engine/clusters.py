@@ -56,7 +56,7 @@ class Clusters(list[Cluster]):
         """The log odds that some speech is each cluster's. `voices` are the tracker's, as [band, voice, ROW]."""
         band, weights = stretch.band, np.array(self._model.calibration.link)
         tracked = voices[band, [each.index for each in self]]
-        ratios = same_voice_ratios(self._model.change_models[band], stretch.sums, tracked)
+        ratios = same_voice_ratios(self._model.change_models[band], stretch.sums, tracked, stretch.scale)
         odds = tempered(ratios) * weights[LINK_RATIO]  # all there is, where the CPU budget paid for no embedding
         if band in prints and (known := [index for index, each in enumerate(self) if each.prints]):
             bands = [band if band in self[index].prints else min(self[index].prints) for index in known]
@@ -82,7 +82,9 @@ class Clusters(list[Cluster]):
     def ratio(self, cluster: Cluster, earlier: Stretch | None, segment: Stretch, voices: Floats) -> float:
         """The change model's, for a segment against a voice's finished turns and the `earlier` part of this one."""
         known = voices[segment.band, cluster.index] + (earlier.sums if earlier and earlier.band == segment.band else 0)
-        return float(same_voice_ratios(self._model.change_models[segment.band], segment.sums, known[None])[0])
+        return float(
+            same_voice_ratios(self._model.change_models[segment.band], segment.sums, known[None], segment.scale)[0]
+        )
 
     def differs(self, cluster: Cluster, segment: Stretch, prints: Prints, ratio: float) -> bool:
         band = segment.band

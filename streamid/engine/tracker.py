@@ -22,11 +22,13 @@ from streamid.models.changes import (
     DIMENSIONS,
     PROBABILITY,
     ROW,
+    SCALE,
     SCORED,
     SPEECH,
     STEPS,
     ChangeModel,
     change_odds,
+    follow_scale,
     log_likelihoods,
 )
 from streamid.models.voiceprint import SEGMENT_FRAMES
@@ -58,6 +60,7 @@ _STREAM = np.dtype(
         ("reserve", "f8"),  # of the CPU budget, that the look must leave
         ("after_pause", "i8"),  # whether the turn began in silence
         ("caution", "f8"),
+        ("scale", SCALE),
         ("verdict", VERDICT),
     ]
 )
@@ -72,6 +75,7 @@ class Stretch(NamedTuple):
     band: int
     sums: Floats  # a row of `changes`
     stop: int  # the ring's frame after it
+    scale: float  # of the stream's variation
 
     @property
     def seconds(self) -> float:
@@ -133,7 +137,9 @@ class Tracker(Slots[_State]):
         if not stream["open"]:
             return None
         sums = self.arrays.turns[slot] + self.arrays.steps[slot, 0]
-        return Stretch(int(stream["start"]), int(stream["end"]), int(stream["band"]), sums, self.ring.written(slot))
+        return Stretch(
+            int(stream["start"]), int(stream["end"]), int(stream["band"]), sums, self.ring.written(slot), _scale(stream)
+        )
 
     def finish(self, slot: int) -> Stretch | None:
         stretch, stream = self.current(slot), self.arrays.streams[slot]
@@ -178,7 +184,18 @@ class Tracker(Slots[_State]):
         """The turn without so many of its latest finished steps."""
         state, stream, onset = self.arrays, self.arrays.streams[slot], self.arrays.onsets[slot, steps]
         sums = state.turns[slot] - state.steps[slot, 1 : 1 + steps].sum(axis=0)
-        return Stretch(int(stream["start"]), int(onset["previous_end"]), int(stream["band"]), sums, int(onset["frame"]))
+        return Stretch(
+            int(stream["start"]),
+            int(onset["previous_end"]),
+            int(stream["band"]),
+            sums,
+            int(onset["frame"]),
+            _scale(stream),
+        )
+
+
+def _scale(stream: np.void) -> float:
+    return 1 + float(stream["scale"]["excess"])
 
 
 @inlined
@@ -223,8 +240,11 @@ def _end_step(state: _State, model: ChangeModel, slot: int, work: Floats) -> boo
         onsets[step] = onsets[step - 1]
         for column in range(ROW):
             steps[step, column] = steps[step - 1, column]
+    if stream["steps"] > 1:
+        follow_scale(stream["scale"], steps[1], steps[2])
+    scale = 1.0 + stream["scale"]["excess"]
     voices, known, others = state.voices[slot, stream["band"]], work[2], 0
-    own = stream["voice"] - 1 if stream["voice"] else _likeliest(model, turn, voices)
+    own = stream["voice"] - 1 if stream["voice"] else _likeliest(model, turn, voices, scale)
     for column in range(ROW):
         turn[column] += steps[0, column]
         steps[0, column] = 0
@@ -238,18 +258,18 @@ def _end_step(state: _State, model: ChangeModel, slot: int, work: Floats) -> boo
     while recent + 1 < stream["steps"] and left >= MIN_INTERRUPTED_FRAMES:
         recent += 1
         left -= steps[recent + 1, SCORED]
-    odds, stream["changed"] = change_odds(model, steps[1 : 1 + recent], known, work[3 : 3 + others], work)
+    odds, stream["changed"] = change_odds(model, steps[1 : 1 + recent], known, work[3 : 3 + others], scale, work)
     alone = 0.0 if others else min(known[SCORED] / LONE_FRAMES, 1.0)
     return odds > model.threshold + stream["caution"] + alone * LONE_CAUTION
 
 
 @inlined
-def _likeliest(model: ChangeModel, turn: Floats, voices: Floats) -> int:
+def _likeliest(model: ChangeModel, turn: Floats, voices: Floats, scale: float) -> int:
     """The voice that a turn seems to be, until an embedding says; -1 for a new one."""
     best, highest = -1, 0.0
     for voice in range(len(voices)):
         if voices[voice, SCORED]:
-            same, new = log_likelihoods(model, turn, voices[voice])
+            same, new = log_likelihoods(model, turn, voices[voice], scale)
             if same - new > highest:
                 best, highest = voice, same - new
     return best

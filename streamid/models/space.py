@@ -61,6 +61,7 @@ class Pairs(NamedTuple):
 
 
 MEAN_CONDITIONS, PAIR_CONDITIONS = 3, 11
+ODDITY = 2  # the condition that says how far both sides share an unusual noise floor
 
 
 class Space:
@@ -191,7 +192,7 @@ def _condition(
         known = evidence(theirs["seconds"])
         full = known * evidence(own["seconds"])
         similarities[voice, 0], similarities[voice, 1] = similarities[voice, 0] / full, similarities[voice, 1] / full
-        row[0], row[1], row[2] = 1, band, _shared_oddity(own, theirs)
+        row[0], row[1], row[ODDITY] = 1, band, _shared_oddity(own, theirs)
         row[3], row[4] = math.log(full), math.log(known)
         row[5], row[6], row[7] = math.log(own["seconds"]), math.log(own["norm"]), math.log(theirs["norm"])
         row[8], row[9], row[10] = channel_distances(own, theirs)

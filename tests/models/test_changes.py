@@ -23,7 +23,7 @@ MODEL = ChangeModel(*(np.float32(np.random.default_rng(0).uniform(*each, DIMENSI
 
 @numba.njit
 def odds_of(model, steps, turn, others):
-    return change_odds(model, steps, turn, others, np.zeros((2, ROW), np.float32))
+    return change_odds(model, steps, turn, others, 1.0, np.zeros((2, ROW), np.float32))
 
 
 def new_voices(rng, count):
@@ -56,7 +56,7 @@ def test_same_voice_ratios(frames):
     rng = np.random.default_rng(frames)
     voices = new_voices(rng, 2)
     heard, known = row(rng, voices[0], frames), [row(rng, voice, length) for voice in voices for length in (30, 900)]
-    *ratios, unheard = same_voice_ratios(MODEL, heard, np.array([*known, np.zeros(ROW, np.float32)]))
+    *ratios, unheard = same_voice_ratios(MODEL, heard, np.array([*known, np.zeros(ROW, np.float32)]), 1.0)
     expected = [likelihood(heard, each, 1) - new_voice(heard, each) for each in known]
     np.testing.assert_allclose(ratios, expected, rtol=1e-3, atol=0.01)
     assert unheard == 0 and ratios[1] > 0 > ratios[3]
