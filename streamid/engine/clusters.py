@@ -19,6 +19,7 @@ MAX_PRINT_SECONDS, MAX_TRACKED_FRAMES = 40, 3000  # beyond these, older speech f
 # voice seldom says only a word.
 JOIN_ODDS = 0.1
 SPLIT_ODDS, MIN_SPLIT_SECONDS = 0.02, 1.0  # likewise within a turn, where neither a pause nor a change was noticed
+LIKELY_ODDS = 6  # that a scrap of speech belongs to the turn that it broke off from
 LONE_SHARE = 0.9  # of a stream's speech
 
 
@@ -64,11 +65,15 @@ class Clusters(list[Cluster]):
             odds[known] = self._model.link_inputs(prints[band], band, theirs, ratios[known]) @ weights
         return odds
 
-    def match(self, stretch: Stretch, prints: Prints, voices: Floats) -> tuple[Cluster | None, float]:
+    def match(
+        self, stretch: Stretch, prints: Prints, voices: Floats, likely: Cluster | None
+    ) -> tuple[Cluster | None, float]:
         """The voice that this most likely is, and the log odds of that against a new one and against the next best."""
         if not self:
             return None, np.inf
         odds = self._link(stretch, prints, voices)
+        if likely:
+            odds[self.index(likely)] += np.log(LIKELY_ODDS)
         *rest, best = np.argsort(odds, kind="stable")
         if odds[best] < np.log(JOIN_ODDS * max(stretch.seconds, 0.3)):
             return None, np.inf

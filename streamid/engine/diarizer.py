@@ -143,10 +143,12 @@ class Diarizer:
             turn.prints, turn.judged = add_prints(turn.prints, prints or turn.peeked), turn.judged and not prints
         turn.peeked = {}
 
-    def _match(self, slot: int, stretch: Stretch, prints: Prints) -> _Match:
+    def _match(self, slot: int, stretch: Stretch, prints: Prints, over: bool = True) -> _Match:
+        """Unless the speech is `over`, more of it is to come."""
         conversation = self.conversations[slot]
-        cluster, odds = conversation.clusters.match(stretch, prints, self._tracker.arrays.voices[slot])
         previous = conversation.previous[0] if conversation.previous else None
+        likely = previous.cluster if previous and over and stretch.seconds < CONFIRMING_SECONDS else None
+        cluster, odds = conversation.clusters.match(stretch, prints, self._tracker.arrays.voices[slot], likely)
         if previous and previous.cluster is cluster and odds > 0:  # the change was a false alarm
             return _Match(cluster, previous.sure, previous)
         return _Match(cluster, odds >= math.log(SURE_ODDS), None)
@@ -210,7 +212,11 @@ class Diarizer:
         peek, conversation.stale = peek and not (conversation.stale and turn.prints), False
         if peek:
             turn.peeked = self._prints(slot, stretch.band, self._tracker.ring.untaken(slot, stretch.stop), MUST)
-        match = _Match(turn.cluster, turn.sure, None) if turn.cluster else self._match(slot, stretch, turn.peeked)
+        match = (
+            _Match(turn.cluster, turn.sure, None)
+            if turn.cluster
+            else self._match(slot, stretch, turn.peeked, over=False)
+        )
         if previous and previous[0].cluster is not match.cluster and stretch.seconds >= CONFIRMING_SECONDS:
             self._report_previous(slot)
         opinion = self._opinion(conversation.info, turn, match, turn.peeked, stretch)

@@ -163,4 +163,6 @@ def _same_person(known: Person, new: Person, judge: Judge, like_strangers: float
             and other.scores[0] >= tail.quantile(LIKE_THE_SAME_VOICE / len(other.rows))
         ):
             share = max(share, SOMEWHAT_ALIKE)
-    return model.similarity(mine[min(bands)], theirs[min(bands)], min(bands)) >= tail.quantile(min(share, 0.5))
+    return model.similarity(mine[min(bands)], theirs[min(bands)], min(bands)) >= tail.quantile(
+        min(share, max(like_strangers, 0.5))
+    )

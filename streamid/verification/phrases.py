@@ -21,7 +21,7 @@ MIN_PHRASE_SECONDS, MAX_PHRASE_SECONDS, MAX_TAKES = 0.6, 8.0, 16
 MAX_ENROLLED_SECONDS = 300  # nobody repeats a phrase for longer, so more is not worth reading
 PAUSE_FRAMES = 20
 LENGTH_SPREAD = 0.15  # by which most repeats differ from their median length
-SHARE = 0.4  # of the takes' similarity beyond that of different sentences, which a claim must reach
+SHARE = 0.75  # of the takes' similarity beyond that of different sentences, which a claim must reach
 
 
 class PhraseBar:
@@ -39,8 +39,11 @@ class PhraseBar:
                 return None
             takes[band] = model.extractor.voiceprints([take for found in repeats for take in found][:MAX_TAKES], band)
         prints = takes[band := min(takes)]
-        nearest = [max(model.similarity(own, other, band) for other in prints if other is not own) for own in prints]
-        threshold = SHARE * (float(np.median(nearest)) - model.calibration.sentence_score)
+        others = ([other for other in prints if other is not own] for own in prints)
+        scores = [
+            model.similarity(sum(rest, first), own, band) for own, (first, *rest) in zip(prints, others, strict=True)
+        ]
+        threshold = SHARE * (float(np.median(scores)) - model.calibration.sentence_score)
         return cls(model, takes, threshold) if threshold > usual else None
 
     def score(self, heard: Evidence) -> float:
