@@ -12,7 +12,7 @@ from streamid.cli.allocator import keep_freed_memory
 from streamid.errors import StreamidError
 from streamid.terminal.text import say
 
-STEPS = 11_000  # of the shipped model
+STEPS = 20_000  # of the shipped model
 
 
 def seed(text: str) -> int:

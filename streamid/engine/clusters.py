@@ -18,7 +18,7 @@ MAX_PRINT_SECONDS, MAX_TRACKED_FRAMES = 40, 3000  # beyond these, older speech f
 # Of the same voice against a new one, for a second of speech. People who have spoken tend to speak again, and a new
 # voice seldom says only a word.
 JOIN_ODDS = 0.1
-SPLIT_ODDS, MIN_SPLIT_SECONDS = 0.02, 1.0  # likewise within a turn, where neither a pause nor a change was noticed
+SPLIT_ODDS, MIN_SPLIT_SECONDS = 0.1, 1.0  # likewise within a turn, where neither a pause nor a change was noticed
 LIKELY_ODDS = 6  # that a scrap of speech belongs to the turn that it broke off from
 LONE_SHARE = 0.9  # of a stream's speech
 

@@ -41,7 +41,7 @@ MIN_INTERRUPTED_FRAMES = FRAMES_PER_SECOND // 2  # of speech, before a turn can 
 MAX_VOICES = 24  # that a stream remembers
 NEVER = 1 << 60
 CAUTION_STEP, MAX_CAUTION = 5.0, 20.0  # added to a stream's threshold for a change, by each false alarm in a row
-LONE_CAUTION, LONE_FRAMES = 8.0, 500  # and by so much speech in which nobody else has been heard
+LONE_CAUTION, LONE_FRAMES = 8.0, 400  # and gradually, from so much speech on, while nobody else has been heard
 
 DONE, CHANGE, PAUSE, FULL, LOOK = range(5)  # why the kernel stopped
 
@@ -259,7 +259,7 @@ def _end_step(state: _State, model: ChangeModel, slot: int, work: Floats) -> boo
         recent += 1
         left -= steps[recent + 1, SCORED]
     odds, stream["changed"] = change_odds(model, steps[1 : 1 + recent], known, work[3 : 3 + others], scale, work)
-    alone = 0.0 if others else min(known[SCORED] / LONE_FRAMES, 1.0)
+    alone = 0.0 if others else min(max(known[SCORED] / LONE_FRAMES - 1, 0.0), 1.0)
     return odds > model.threshold + stream["caution"] + alone * LONE_CAUTION
 
 

@@ -27,7 +27,7 @@ OTHER_SECONDS, OTHER_SHARE = 3.0, 0.2  # of a recording's speech: less of anothe
 STRANGERS_AS_ALIKE, STRANGERS_AS_ALIKE_WITHIN = 0.4, 0.55
 # A short clip of the same person is often that unlike, so the share rises as its seconds of speech fall.
 SHORT_SECONDS, SURE_SECONDS, STRANGERS_AS_ALIKE_IF_SHORT = 3.0, 6.0, 0.9
-TWIN_RATE = 0.1  # of strangers, who are as like someone enrolled as it takes for a warning
+TWIN_RATE = 0.3  # of strangers, who are as like someone enrolled as it takes for a warning
 
 
 class OtherPerson(AudioError):
