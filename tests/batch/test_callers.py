@@ -48,7 +48,8 @@ def run(archive, tmp_path, monkeypatch, capsys):
     (tmp_path / "models").mkdir()
 
     def run(*arguments):
-        code = main(["callers", "--models", str(tmp_path / "models"), *map(str, arguments)])
+        # Three people are too few to show what strangers score, and one synthesiser counts as a shared channel.
+        code = main(["callers", "--models", str(tmp_path / "models"), "--stranger-rate", "0.2", *map(str, arguments)])
         return code, *capsys.readouterr()
 
     return run
