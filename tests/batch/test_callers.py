@@ -78,7 +78,9 @@ def test_voices_are_grouped_across_channels_conversations_and_rates(run):
 
 
 def test_jobs_give_the_same_answer(run, archive, tmp_path):
-    spread = streamid("callers", ".", "--json", "--jobs", 2, "--models", tmp_path / "models", cwd=archive)
+    spread = streamid(
+        "callers", ".", "--json", "--stranger-rate", 0.2, "--jobs", 2, "--models", tmp_path / "models", cwd=archive
+    )
     assert spread.stdout == run(".", "--json")[1]
 
 
