@@ -23,6 +23,7 @@ STRANGER_ODDS = 0.15  # assumed by the confidence
 # How the stranger rate is spent, as multiples of it. A live stream is looked at again and again, and each look is
 # another chance. A claim is judged on less: its stream is embedded throughout, and more may rest on it.
 WHOLE_SHARE, LOOK_SHARE, CLAIM_SHARE = 1.0, 0.6, 0.5
+ALONE_SHARE = 0.7  # with no other voice to show what anyone would get, conditions scatter more about the prediction
 FULL_LOOK_SECONDS = 1.25  # shorter speech gets far less: it is looked at more often, and its scores stray further
 OWN_SHARE, SURE_OWN_SHARE = 0.75, 4.0  # for a turn's own speech against that one voice, to take its cluster's name
 HOLD_SHARE = 8.0  # a name that has been given survives a dip
@@ -94,6 +95,7 @@ class Judge:
 
     def threshold(self, voices: int, share: float = WHOLE_SHARE) -> float:
         """A claim is a gallery of one."""
+        share *= ALONE_SHARE if self.gallery.peers == 1 else 1
         return self.gallery.thresholds.threshold(voices, min(self._rate * share, 0.5), self.gallery.peers - 1)
 
     def __call__(self, evidence: Evidence, info: StreamInfo, whole: bool, held: Opinion | None = None) -> Opinion:
