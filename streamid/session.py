@@ -51,12 +51,15 @@ class Session:
         hindsight: bool = False,
         budgeted: bool = False,
         dated: bool = False,
+        thorough: bool = False,
     ) -> None:
         """With `hindsight`, a stream's turns wait for its end. Live audio is `budgeted`, and its events are `dated`."""
         self.gallery, self.config, self.streams = gallery, config, dict[int, str]()
         self._turns, self._hindsight, self._dated = turns, hindsight, dated
         self._budget = CpuBudget(config.embedding.cpu_budget) if budgeted else None
-        self._new_engine = functools.partial(Engine, decisions=decisions, turns=turns, budget=self._budget)
+        self._new_engine = functools.partial(
+            Engine, decisions=decisions, turns=turns, budget=self._budget, thorough=thorough
+        )
         self.engine = self._new_engine(gallery, config.decision, config.watch)
         self.infos: dict[int, StreamInfo] = {}  # of the streams that have any
         self._waiting: dict[int, list[FinishedTurn]] = defaultdict(list)

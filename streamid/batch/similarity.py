@@ -14,6 +14,7 @@ from streamid.dsp.lanes import Floats
 from streamid.models.calibration import peer_shares
 from streamid.models.model import Model
 from streamid.models.scoring import expected_alone, fuse
+from streamid.models.space import ODDITY
 
 MAX_COHORT = 200
 MAX_CANDIDATES = 2000  # for the cohort
@@ -82,6 +83,7 @@ class Similarity:
         """The similarities, and their scores by the calibration."""
         probe, fitted = self._probes[voice], self._model.calibration.normalisation
         pairs = self._model.space.pairs(probe._replace(supervector=probe.supervector.astype(np.float32)), records)
+        pairs.conditions[:, ODDITY] = 0  # an archive mostly shares one channel, whose effect its cohort shows better
         similarities = fuse(pairs, fitted.weights)
         return similarities, _standardised(similarities, *expected_alone(pairs, fitted))
 

@@ -40,7 +40,7 @@ class VoiceSession(Session):
     def __init__(self, gallery: Gallery, config: Config, **options: bool) -> None:
         gallery = gallery.among(range(len(gallery)))
         gallery.mixed_bands = True  # wideband speech then gets a voiceprint that telephone calls can be compared with
-        super().__init__(gallery, config, **options)
+        super().__init__(gallery, config, thorough=True, **options)
         self._summaries: deque[Summary] = deque()
 
     def _heard(self, summary: Summary) -> tuple[TalkTime, ...]:

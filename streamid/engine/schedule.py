@@ -22,8 +22,7 @@ UNCHECKED_SHARE = 0.4  # of a lone voice's speech may go by between samples, so 
 DOUBTFUL_RATIO = -12.0  # the change model's log-likelihood ratio for a segment, under which it is sampled anyway
 
 LOOK_FRAMES = (MIN_TURN_FRAMES + 1, 22, 33, 47, 70, 105, 150)  # of speech into a turn, while it has no answer
-LONE_LOOK_FRAMES = 40  # for the first look after a pause, in a stream that has had one voice
-PATIENT_FRAMES = 100  # after which a turn that is unknown waits for its commit
+PATIENT_FRAMES, LONE_PATIENT_FRAMES = 100, 40  # after which an unknown turn waits for its commit; or a lone voice's
 CONFIRMING_SECONDS, ENOUGH_CONFIDENCE = 1.0, 0.95  # of speech after a change; and of a name, for the looks to stop
 
 
@@ -77,9 +76,8 @@ class Schedule:
         return Commit(sample if self.reports_verdicts and turn.cluster else frames[:0], CHECKING, False)
 
     def first_look(self, conversation: Conversation) -> Look:
-        """Of the turn after a pause. With several voices it comes at once, since it decides the label."""
-        lone = conversation.clusters.lone_voice() and not conversation.info.claim
-        return Look(LONE_LOOK_FRAMES if lone else MIN_TURN_FRAMES, MIN_TURN_FRAMES, _reserve(conversation))
+        """Of the turn after a pause."""
+        return Look(MIN_TURN_FRAMES, NEVER, _reserve(conversation))
 
     def next_look(self, conversation: Conversation, stretch: Stretch, opinion: Opinion) -> Look:
         turn, spoken = conversation.turn, float(stretch.sums[SPEECH])
@@ -87,7 +85,7 @@ class Schedule:
         answered &= not (conversation.info.claim and opinion.claim == OPEN)
         confirming = answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS
         alone = not (conversation.clusters or len(self.judge.gallery))
-        usual = turn.held_as and turn.held_as is conversation.clusters.lone_voice() and spoken >= LONE_LOOK_FRAMES
+        usual = turn.held_as and turn.held_as is conversation.clusters.lone_voice() and spoken >= LONE_PATIENT_FRAMES
         patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone or usual)
         later = () if answered or patient else LOOK_FRAMES[bisect.bisect(LOOK_FRAMES, spoken * 1.15) :]
         later = (round(CONFIRMING_SECONDS * FRAMES_PER_SECOND),) if confirming else later
