@@ -46,7 +46,8 @@ def capturing(path, port):
 
 
 def tshark(path, port, *options):
-    command = ["tshark", "-r", path, "-d", f"udp.port=={port + 8}-{port + PORTS - 1},rtp", *options]
+    ports = "-d", f"udp.port=={port}-{port + 7},sip", "-d", f"udp.port=={port + 8}-{port + PORTS - 1},rtp"
+    command = ["tshark", "-r", path, *ports, *options]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
