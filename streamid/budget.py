@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 BURST_SECONDS = 0.04  # of CPU that can be saved up: the longest that embeddings keep other streams' decisions waiting
-BUSY_SHARE, MIN_SHARE = 0.85, 0.05  # of a core: what a thread may use in all, and what embeddings get whatever it does
+# Of a core: what a thread may use in all, leaving room for capture; and what embeddings get whatever else it does.
+BUSY_SHARE, MIN_SHARE = 0.7, 0.03
 LOAD_SECONDS = 0.5  # over which the thread's other work is measured
 
 
