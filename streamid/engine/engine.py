@@ -16,7 +16,7 @@ from streamid.engine.diarizer import Diarizer, FinishedTurn
 from streamid.engine.gallery import Gallery, Prints
 from streamid.engine.ring import CAPACITY, SpeechRing
 from streamid.engine.rules import Nomination, Rules
-from streamid.engine.schedule import CHECKING, LEARNING, Schedule
+from streamid.engine.schedule import CHECKING, LOOKING, OVERDRAWN_FRAMES, Schedule
 from streamid.engine.summary import Summary, summarise
 from streamid.engine.tally import NOBODY, PRODUCT
 from streamid.engine.tracker import MIN_TURN_FRAMES, Heard, Stretch, Tracker
@@ -32,7 +32,7 @@ class Budget(Protocol):
     """Limits the CPU that embeddings take from live audio."""
 
     def spare(self) -> float:
-        """The share of its savings that is left. Nothing is, at zero or less."""
+        """The share of its savings that is left. It is negative while they are overdrawn."""
 
     def spending(self) -> AbstractContextManager[object]: ...
 
@@ -134,7 +134,7 @@ class Engine:
         stream, conversation = self._tracker.arrays.streams[slot], self._diarizer.conversations[slot]
         conversation.stale = True
         stream["look_at"] = min(stream["look_at"], MIN_TURN_FRAMES)
-        stream["reserve"] = CHECKING if keep else LEARNING  # a new gallery is not to take the whole budget at once
+        stream["reserve"] = CHECKING if keep else LOOKING  # a new gallery is not to take the whole budget at once
         for turn in conversation.turns:
             turn.judged = False
         for cluster in conversation.clusters:
@@ -207,8 +207,9 @@ class Engine:
         return Heard(frames, framed.features, coordinates, fbanks, *again, framed.cut.marks)
 
     def _embed(self, slot: int, frames: range, bands: list[int], reserve: float) -> Prints:
-        if self._spare() <= reserve:
+        if (spare := self._spare()) <= reserve:
             return {}
+        frames = frames if spare > 0 else frames[-OVERDRAWN_FRAMES:]
         self.embeddings += len(bands)
         return {band: self._model.extractor.voiceprint([self._ring.speech(slot, frames, band)], band) for band in bands}
 

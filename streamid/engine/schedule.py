@@ -12,8 +12,10 @@ from streamid.engine.tracker import MIN_TURN_FRAMES, NEVER, Stretch
 from streamid.engine.verdict import OPEN, SPEAKER, UNKNOWN, Evidence, Judge, Opinion
 from streamid.models.changes import SPEECH
 
-# How much of the CPU budget's savings each kind of embedding must leave untouched. A voice's first comes before all.
-MUST, FIRST, LEARNING, FOLLOWING, CHECKING = -float("inf"), 0.0, 0.25, 0.5, 0.75
+# The share of the CPU budget's savings that each kind of embedding must leave. A look can wait its turn, but a commit
+# comes once, so those that a name needs may overdraw.
+MUST, FIRST, LEARNING, LOOKING, FOLLOWING, CHECKING = -float("inf"), -1.25, -0.4, 0.25, 0.5, 0.75
+OVERDRAWN_FRAMES = 120  # the most that is embedded at once then
 
 # A voice is settled once so much of it is embedded, or sooner if its score is so far above the threshold.
 ENOUGH_SECONDS, MIN_SETTLED_SECONDS, SETTLED_MARGIN = 10, 3, 0.5
@@ -102,5 +104,5 @@ def _reserve(conversation: Conversation) -> float:
     return (
         FOLLOWING
         if any(each.held and each.held.state in (SPEAKER, UNKNOWN) for each in conversation.clusters)
-        else LEARNING
+        else LOOKING
     )

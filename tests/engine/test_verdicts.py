@@ -113,7 +113,7 @@ class Lottery:
         self._chance, self._rng = chance, np.random.default_rng(seed)
 
     def spare(self):
-        return self._rng.random() if self._rng.random() < self._chance else 0.0
+        return self._rng.random() if self._rng.random() < self._chance else -10.0
 
     def spending(self):
         return nullcontext()
