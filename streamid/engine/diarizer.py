@@ -202,7 +202,7 @@ class Diarizer:
         if not held and cluster and cluster.held and (sure or cluster.held.state == UNKNOWN):
             held = cluster.held
         turn.held, turn.held_as, turn.judged = self._schedule.judge(evidence, info, False, held), cluster, bool(pooled)
-        if turn.cluster and (sure or turn.held.state == SPEAKER):
+        if turn.cluster and turn.cluster is cluster and (sure or turn.held.state == SPEAKER):
             turn.cluster.held = turn.held
         return turn.held
 
@@ -214,7 +214,7 @@ class Diarizer:
             turn.peeked = self._prints(slot, stretch.band, self._tracker.ring.untaken(slot, stretch.stop), MUST)
         match = (
             _Match(turn.cluster, turn.sure, None)
-            if turn.cluster
+            if turn.cluster and (turn.prints or not turn.peeked)  # given to a voice unheard, it was only a guess
             else self._match(slot, stretch, turn.peeked, over=False)
         )
         if previous and previous[0].cluster is not match.cluster and stretch.seconds >= CONFIRMING_SECONDS:

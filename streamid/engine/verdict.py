@@ -26,6 +26,7 @@ WHOLE_SHARE, LOOK_SHARE, CLAIM_SHARE = 1.0, 0.6, 0.5
 ALONE_SHARE = 0.7  # with no other voice to show what anyone would get, conditions scatter more about the prediction
 FULL_LOOK_SECONDS = 1.25  # shorter speech gets far less: it is looked at more often, and its scores stray further
 OWN_SHARE, SURE_OWN_SHARE = 0.75, 4.0  # for a turn's own speech against that one voice, to take its cluster's name
+LIKE_THE_NAMED = 0.1  # of strangers, are as like a voice by the conditions alone as such a turn must be
 HOLD_SHARE = 8.0  # a name that has been given survives a dip
 WATCH_SHARE, MIN_WATCHED_SECONDS = 0.5, 1.5  # of the false-alarm rate, for each look; and of speech
 DOUBT_SECONDS = 12.0  # short speech must be further under the threshold to be called unknown
@@ -132,6 +133,14 @@ class Judge:
         stays = evidence.sure or alone.state == UNKNOWN or (held and held.state == UNKNOWN)
         return pooled if stays else pooled._replace(state=UNDECIDED)
 
+    def _is_own(self, own: list[Probe], row: Ints, share: float, sure: bool) -> bool:
+        """Whether a turn's own speech bears out its cluster's name. A large gallery's peers may all be unlike both."""
+        gallery = self.gallery
+        bar = gallery.thresholds.alone.quantile(LIKE_THE_NAMED)
+        if not sure and len(gallery) > MAX_BANK_VOICES and gallery.score(own, row, with_peers=False)[0] < bar:
+            return False
+        return bool(gallery.score(own, row)[0] >= self.threshold(1, share))
+
     def _probes(self, prints: Prints, band: int) -> list[Probe]:
         return self.gallery.probes(prints, band) if len(self.gallery) else []
 
@@ -157,7 +166,7 @@ class Judge:
 
         def answer(row: Ints, score: float, among: int, was_yes: bool, was_no: bool, part: float = 1) -> bool | None:
             if nameable and score >= self.threshold(among, HOLD_SHARE if was_yes else share * part):
-                return True if not own or gallery.score(own, row)[0] >= self.threshold(1, own_share) else None
+                return True if not own or self._is_own(own, row, own_share, evidence.sure) else None
             settled = was_no or seconds >= SETTLED_SECONDS or score < self.threshold(among, doubt)
             return False if settled and seconds >= MIN_UNKNOWN_SECONDS else None
 

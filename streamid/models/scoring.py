@@ -7,13 +7,11 @@ import numpy as np
 from streamid.dsp.lanes import Floats, Ints
 from streamid.jit import inlined, kernel, shared
 from streamid.models.calibration import Normalisation, evidence, peer_shares
-from streamid.models.space import MEAN_CONDITIONS, ODDITY, PAIR_CONDITIONS, Pairs, channel_distances
+from streamid.models.space import MEAN_CONDITIONS, PAIR_CONDITIONS, Pairs, channel_distances
 
 LINK_RATIO, LINK_INPUTS = 1, 11  # the column of `link_inputs` that the change model fills, and how many there are
 PEER_LIMIT = 3.0  # a peer who is more alike than this is the same person under another name, or is the one talking
-# To a score, since peers of another population are unlike anyone who resembles the voice at all. It doubles in an
-# unusual channel that both sides share, where the conditions alone are a poor guide.
-MAX_PEER_GAIN = 2.0
+MAX_PEER_GAIN = 2.0  # to a score. Peers of another population are unlike anyone who resembles the voice at all
 PRIOR_PEERS = 6  # that the predicted spread counts for, beside many peers' own
 
 Weights = tuple[float, ...]
@@ -125,7 +123,7 @@ def _stranger(
         centre, width = _toward(
             centre, width, (mean, math.sqrt(variance * (1 + 3 / count))), many
         )  # both are estimates
-    highest = (similarity - alone[0]) / alone[1] + MAX_PEER_GAIN * (1 + max(pairs.conditions[best, ODDITY], 0))
+    highest = (similarity - alone[0]) / alone[1] + MAX_PEER_GAIN
     return max(centre, similarity - highest * width), width
 
 
