@@ -48,8 +48,7 @@ def run(archive, tmp_path, monkeypatch, capsys):
     (tmp_path / "models").mkdir()
 
     def run(*arguments):
-        # Three people are too few to show what strangers score, and one synthesiser counts as a shared channel.
-        code = main(["callers", "--models", str(tmp_path / "models"), "--stranger-rate", "0.2", *map(str, arguments)])
+        code = main(["callers", "--models", str(tmp_path / "models"), *map(str, arguments)])
         return code, *capsys.readouterr()
 
     return run
@@ -78,9 +77,7 @@ def test_voices_are_grouped_across_channels_conversations_and_rates(run):
 
 
 def test_jobs_give_the_same_answer(run, archive, tmp_path):
-    spread = streamid(
-        "callers", ".", "--json", "--stranger-rate", 0.2, "--jobs", 2, "--models", tmp_path / "models", cwd=archive
-    )
+    spread = streamid("callers", ".", "--json", "--jobs", 2, "--models", tmp_path / "models", cwd=archive)
     assert spread.stdout == run(".", "--json")[1]
 
 
