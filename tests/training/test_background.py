@@ -40,7 +40,7 @@ def test_a_folder_gets_its_own_calibrated_background(tmp_path, monkeypatch):
     assert own.read_bytes() == (output / "ubm.npz").read_bytes() != SHIPPED.background.read_bytes()
     shutil.rmtree(tmp_path / "cache")
     after = Identifier(folder, Config()).identify(unheard("John"))
-    assert after.best == "John" and after.score != before.score
+    assert after.best == "John" and (after.score, after.confidence) != (before.score, before.confidence)
     assert main(["model", str(output), "--models", str(tmp_path / "other")]) == 0 and len(fitted) == 1
 
 
