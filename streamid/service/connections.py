@@ -1,10 +1,10 @@
 """One client's streams, whatever its protocol: opening and ending them, holding it back, and reading it cheaply."""
 
 import asyncio
-import contextlib
 import math
 import socket
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,9 +45,8 @@ def leg_infos(name: str, legs: Sequence[str], info: StreamInfo, claim_leg: str |
 class Connection:
     """Used only on the network thread.
 
-    Waking for each 20 ms message costs more than scoring it. So in a crowd, audio gathers in the socket until the
-    stream's next decision is due, and all that are due are read together, just before a batch. A last message may
-    wait as long. A socket that closes, or whose client is well ahead of real time, is read at once.
+    In a crowd, audio gathers in the socket until the stream's next decision is due, so a last message may wait as long.
+    A socket that closes, or whose client is well ahead of real time, is read at once.
     """
 
     def __init__(
@@ -59,14 +58,14 @@ class Connection:
     ) -> None:
         """`on_finished` is called once every stream has had its `end`."""
         self.uploads: list[Upload] = []
-        self._daemon, self._source, self._loop = daemon, daemon.uploads, daemon.loop
+        self._daemon, self._source, self._gatherer = daemon, daemon.uploads, daemon.gatherer
         self._on_finished, self._on_events = on_finished, on_events
         self._open_streams = 0
         self._room = asyncio.Event()
         self._socket: Any = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
-        self._message_bytes: int | None = None  # of the latest, while a run of messages is being added
-        self._tick: asyncio.TimerHandle | None = None
-        self._woken = False
+        self._messages: defaultdict[Upload, list[bytes]] = defaultdict(list)  # read, and not yet passed on
+        self._message_seconds = 0.0  # of those that the socket is gathering
+        self._gathering = self._awaits_tick = False
 
     def open(self, name: str, rate: int, info: StreamInfo, **layout: Any) -> Upload:
         """`layout` is as for an `Upload`."""
@@ -81,6 +80,7 @@ class Connection:
 
     def abandon(self) -> None:
         """End the streams so far, and go on without them. The client hears no more of them."""
+        self._wake()
         for upload in self.uploads:
             upload.on_events = lambda _: None
             self._source.end(upload)
@@ -88,10 +88,18 @@ class Connection:
 
     def add(self, upload: Upload, data: bytes) -> bool:
         """False means: await `room` before reading on."""
-        if self._message_bytes is None:
-            self._loop.call_soon(self._gather)  # by then, all that has been read has been added
-        self._message_bytes = len(data)
-        return self._source.add(upload, data)
+        if not self._messages:
+            self._begin_reading(len(data) / upload.audio.bytes_per_second)
+        self._messages[upload].append(data)
+        if upload.audio.on_trial:  # its AudioError must reach the caller
+            self.flush()
+        return not upload.held
+
+    def flush(self) -> None:
+        """Pass on what has been added. Otherwise that waits for the rest of what has been read."""
+        while self._messages:
+            upload, messages = self._messages.popitem()
+            self._source.add(upload, b"".join(messages))
 
     async def room(self) -> None:
         """Meanwhile TCP holds the client back."""
@@ -100,11 +108,10 @@ class Connection:
             await self._room.wait()
 
     def end(self, problem: str | None = None) -> None:
+        self.flush()
         for upload in self.uploads:
             self._source.end(upload, problem and problem[:MAX_PROBLEM_LENGTH])
-        if self._tick:
-            self._tick.cancel()
-            self._wake()
+        self._wake()
         self._socket = None
 
     def _deliver(self, events: list[Event]) -> None:
@@ -115,31 +122,33 @@ class Connection:
             if not self._open_streams:
                 self._on_finished()
 
-    def _gather(self) -> None:
-        message_bytes, self._message_bytes = self._message_bytes or 0, None
-        if self._tick:  # it was read early, so it is ahead of real time
-            return
-        if self._woken:
-            self._woken = False
-            self._source.hurry()
-        if not (self._socket and message_bytes and len(self._source) > CROWD):
-            return
-        audio, interval = self.uploads[0].audio, self._daemon.reloader.config.decision.interval_seconds
-        since_decision = max((upload.audio.total_seconds + ROUNDING_SECONDS) % interval for upload in self.uploads)
-        message_seconds = message_bytes / audio.bytes_per_second
+    def _begin_reading(self, message_seconds: float) -> None:
+        self._gatherer.after_reading(self._finish_reading)
+        if not self._gathering and self._socket and 0 < message_seconds <= GATHER_SECONDS and len(self._source) > CROWD:
+            self._gathering, self._message_seconds = True, message_seconds
+            self._report_from(self.uploads[0].audio.bytes_per_second * len(self.uploads))
+
+    def _finish_reading(self) -> None:
+        self.flush()
+        if self._gathering and not self._awaits_tick:
+            self._awaits_tick = True
+            self._gatherer.at_tick(self._seconds_to_decision(), self._wake)
+
+    def _seconds_to_decision(self) -> float:
+        """Until the message that completes it should have come."""
+        interval = self._daemon.reloader.config.decision.interval_seconds
+        since_decision = max([(upload.audio.total_seconds + ROUNDING_SECONDS) % interval for upload in self.uploads])
         # A resampler holds some audio back, so that its decisions fall elsewhere.
-        longest = MAX_GATHER_SECONDS if audio.format.rate in (TELEPHONE_RATE, WIDE_RATE) else GATHER_SECONDS
-        seconds = math.ceil(min(interval - since_decision, longest) / message_seconds) * message_seconds
-        if message_seconds <= GATHER_SECONDS:
-            self._report_from(audio.bytes_per_second * len(self.uploads))
-            due = math.ceil((self._loop.time() + seconds) / GATHER_SECONDS) * GATHER_SECONDS
-            self._tick = self._loop.call_at(due, self._wake)
+        resampled = self.uploads[0].audio.format.rate not in (TELEPHONE_RATE, WIDE_RATE)
+        seconds = min(interval - since_decision, GATHER_SECONDS if resampled else MAX_GATHER_SECONDS)
+        return math.ceil(seconds / self._message_seconds) * self._message_seconds
 
     def _wake(self) -> None:
-        self._tick, self._woken = None, True
-        self._report_from(1)
+        if self._gathering:
+            self._gathering = self._awaits_tick = False
+            self._report_from(1)
 
     def _report_from(self, count: int) -> None:
         """The socket counts as readable once it holds this many bytes."""
-        with contextlib.suppress(OSError):  # it has been closed
+        if self._socket.fileno() >= 0:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, count)

@@ -10,6 +10,7 @@ from streamid.config import Config
 from streamid.config.addresses import show_address
 from streamid.errors import StreamidError
 from streamid.events import Event
+from streamid.service.gathering import Gatherer
 from streamid.service.loop import Events, Order, Pipeline, SharedSinks
 from streamid.service.pipeline import SideBySide, SourcePipeline
 from streamid.service.reloader import Reloader
@@ -25,6 +26,7 @@ class Daemon:
         self.reloader = reloader
         self.loop = asyncio.new_event_loop()
         self.uploads = UploadSource(self.loop.call_soon_threadsafe)
+        self.gatherer = Gatherer(self.loop, self.uploads)
         self.sinks = SharedSinks()  # they get the events of every pipeline
         self.counters: list[Counters] = [reloader.counters]
         self.local = [source] if isinstance(source, SourcePipeline) else []  # the pipelines that run in this process

@@ -16,7 +16,7 @@ from streamid.sources.bytestream import ByteStream
 
 BATCH_SECONDS = 60.0  # of audio, shared out among the clients: enough to amortise a step, few enough to keep it short
 SHARE_SECONDS = (0.5, 10.0)  # the least and the most that one client adds to a batch
-GATHER_SECONDS = 0.05  # between batches, unless a client is waiting for room or for its end
+GATHER_SECONDS = 0.06  # between batches, unless a client is waiting for room or for its end
 IDLE_SECONDS = 0.1
 
 

@@ -34,17 +34,13 @@ class _Format(NamedTuple):
         return self.channels * _SAMPLE_BYTES[self.encoding]
 
     def decode(self, data: bytearray) -> Samples:
-        """As [time, channel]."""
+        """The channels stay interleaved."""
         if self.encoding == "PCM_16":
-            samples = from_pcm16(data)
-        elif self.encoding in _LAWS:
-            samples = _LAWS[self.encoding].take(np.frombuffer(data, np.uint8))
-        else:
-            layout = {"format": "RAW", "subtype": self.encoding, "endian": "LITTLE", "channels": 1}
-            samples = np.nan_to_num(
-                soundfile.read(io.BytesIO(data), dtype="float32", samplerate=self.rate, **layout)[0]
-            )
-        return samples.reshape(-1, self.channels)
+            return from_pcm16(data)
+        if self.encoding in _LAWS:
+            return _LAWS[self.encoding].take(np.frombuffer(data, np.uint8))
+        layout = {"format": "RAW", "subtype": self.encoding, "endian": "LITTLE", "channels": 1}
+        return np.nan_to_num(soundfile.read(io.BytesIO(data), dtype="float32", samplerate=self.rate, **layout)[0])
 
 
 def _wav_header_bytes(data: bytearray) -> int | None:
@@ -80,6 +76,7 @@ class ByteStream:
             raise AudioError(f"{channels} channels is outside 1 to {MAX_CHANNELS}")
         engine_rate(rate)
         self.settled = raw  # the format is known, and any header has been taken off
+        self.on_trial = not raw  # it may yet turn out to be something else
         self.pending = bytearray()
         self._adopt(_Format(rate, channels, encoding))
         self._cut_bytes = 0
@@ -100,7 +97,7 @@ class ByteStream:
     def add(self, data: bytes, last: bool = False) -> None:
         """Raises AudioError, and drops what waits, if the bytes turn out to be something else."""
         self.pending += data
-        if self.settled and self._head is None:
+        if not self.on_trial:
             return
         try:
             self.settled = self.settled or self._read_header(last)
@@ -108,6 +105,7 @@ class ByteStream:
         except AudioError:
             self.pending.clear()
             raise
+        self.on_trial = not self.settled or self._head is not None
 
     def cut(self, seconds: float | None = None) -> bytearray:
         """Take whole samples, up to `seconds` of them. Part of a sample waits for the rest."""
@@ -123,7 +121,10 @@ class ByteStream:
         if not (self._makers or data):  # a header may yet change the rate
             return [Block(slot, engine_rate(self.format.rate), 0, np.zeros(0, np.float32)) for slot in slots]
         self._makers = self._makers or [BlockMaker(slot, self.format.rate) for slot in slots]
-        frames = self.format.decode(data)
+        samples = self.format.decode(data)
+        if self.format.channels == 1:
+            return [self._makers[0].push(samples, last)]
+        frames = samples.reshape(-1, self.format.channels)
         channels = np.ascontiguousarray(frames.T) if len(slots) > 1 else [self._mixer.mix(frames)]
         return [maker.push(samples, last) for maker, samples in zip(self._makers, channels, strict=False)]
 

@@ -101,6 +101,7 @@ class _Client:
     def _take(self, message: WSMessage) -> bool:
         if message.type is WSMsgType.BINARY:
             return self._connection.add(self._upload, message.data)
+        self._connection.flush()
         if message.data.strip() == "end":
             self._daemon.uploads.add(self._upload, b"", last=True)
             self._connection.end()

@@ -20,7 +20,8 @@ class Outbox:
         self._backlog: deque[bytes] = deque()
         self._backlog_bytes = 0
         self._farewell: tuple[WSCloseCode, bytes] | None = None
-        self._changed = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._changed = self._loop.create_future()  # cheaper than an Event
 
     def put(self, lines: bytes) -> None:
         if self._farewell:
@@ -31,12 +32,12 @@ class Outbox:
             return
         self._backlog.append(lines)
         self._backlog_bytes += len(lines)
-        self._changed.set()
+        self._wake()
 
     def close(self, code: WSCloseCode = WSCloseCode.OK, reason: str = "") -> None:
         """Close once the backlog has been sent. The first reason given stands."""
         self._farewell = self._farewell or (code, reason.encode())
-        self._changed.set()
+        self._wake()
 
     def abort(self) -> None:
         self._backlog.clear()
@@ -48,11 +49,15 @@ class Outbox:
         with contextlib.suppress(ConnectionError):
             while self._backlog or not self._farewell:
                 if not self._backlog:
-                    self._changed.clear()
-                    await self._changed.wait()
+                    self._changed = self._loop.create_future()
+                    await self._changed
                     continue
                 lines = self._backlog.popleft()
                 for message in [lines] if self._batched else lines.splitlines():
                     await self._socket.send_frame(message, WSMsgType.TEXT)
                 self._backlog_bytes -= len(lines)
             await self._socket.close(code=self._farewell[0], message=self._farewell[1])
+
+    def _wake(self) -> None:
+        if not self._changed.done():
+            self._changed.set_result(None)

@@ -132,16 +132,18 @@ class _Call:
             connection.open(name, TELEPHONE_RATE, each, encoding="ULAW", raw=True) for name, each in streams.items()
         ]
         self._tracks: dict[str | None, Upload] = {None: uploads[0], **dict(zip(tracks, uploads, strict=True))}
+        self._samples = dict.fromkeys(uploads, 0)  # so far
 
     def take(self, message: WSMessage) -> bool:
         decoded = _decode(message)
         if media := decoded.media:
             if not (upload := self._tracks.get(media.track)):
                 raise StreamidError(f"the `start` message did not list the {media.track} track")
-            audio, heard = media.payload, upload.audio.total_seconds
+            audio, heard = media.payload, self._samples[upload] / TELEPHONE_RATE
             if media.timestamp / 1000 - heard > MIN_GAP_SECONDS and not upload.ended:
                 until = min(media.timestamp / 1000, self._time() - self._began + MAX_LEAD_SECONDS)
                 audio = SILENCE * round(min(until - heard, MAX_GAP_SECONDS) * TELEPHONE_RATE) + audio
+            self._samples[upload] += len(audio)
             return self._connection.add(upload, audio)
         if decoded.event == "stop":
             self._connection.end()
