@@ -41,7 +41,7 @@ rtp:
   reorder_seconds: 0.06     # how long to wait for a missing packet; packets in order never wait
   conceal: skip             # skip the frames that touch a gap, or fill it: zeros, repeat
   idle_seconds: 30          # a stream ends after this long without a packet
-  max_streams: 4096         # in each worker; further streams are refused and counted
+  max_streams: 8192         # in each worker; further streams are refused and counted
   max_lag_seconds: 1        # under overload, packets that have waited longer are dropped and counted
 
 # The network that `streamid replay` sends files through.

@@ -58,7 +58,7 @@ class RtpSettings(Section):
     reorder_seconds: Annotated[float, Meta(ge=0, le=1)] = 0.06
     conceal: Conceal = "skip"
     idle_seconds: Annotated[float, Meta(ge=0.2, le=86400)] = 30.0
-    max_streams: Annotated[int, Meta(ge=1, le=100_000)] = 4096
+    max_streams: Annotated[int, Meta(ge=1, le=100_000)] = 8192  # 4,000 calls, and those that ended with no BYE
     max_lag_seconds: Annotated[float, Meta(ge=0.2, le=5)] = 1.0
 
     def __post_init__(self) -> None:

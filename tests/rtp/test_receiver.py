@@ -224,6 +224,11 @@ def test_thousands_of_streams_from_one_port_by_default():
     assert [stream.counts for stream in streams] == [PacketCounts(3)] * 3000
 
 
+def test_by_default_there_is_room_for_4000_calls_of_a_minute_that_end_without_a_bye():
+    held = round(4000 * (60 + RtpSettings().idle_seconds) / 60)
+    assert len(receive([packet for ssrc in range(held) for packet in call(2, ssrc=ssrc)], 4000)) == held
+
+
 def test_new_settings_keep_streams_unless_their_sender_is_forbidden():
     receiver, kept, other = Receiver(RtpSettings(max_streams=2), {}), call(20), call(20, host="192.0.2.2")
     ear = Ear().hear(receiver.receive(pack(sorted(kept[:10] + other[:10])), 200 * MS))
