@@ -110,6 +110,31 @@ def test_an_oversized_message(exchange):
     assert "exceeds limit" in exchange.failure(call_id)
 
 
+def test_clients_without_the_token_do_not_keep_a_call_out(listen, configure):
+    configure(http={"token": TOKEN, "max_clients": 2})
+    listener = listen("--no-microphone", "--http", 0)
+
+    async def call(ws, call_id):
+        for message in twilio_start(call_id, token=TOKEN):
+            await ws.send_json(message)
+
+    async def client():
+        async with aiohttp.ClientSession(listener.url) as session:
+            silent = [await session.ws_connect("/twilio") for _ in range(3)]
+            assert (await silent[0].receive()).type in (aiohttp.WSMsgType.CLOSED, aiohttp.WSMsgType.ERROR)
+            first = await session.ws_connect("/twilio")
+            await call(first, "CA1")
+            await asyncio.to_thread(listener.until, lambda: listener.events)
+            second = await session.ws_connect("/twilio")
+            await call(second, "CA2")
+            await asyncio.to_thread(listener.until, lambda: len(listener.events) == 2)
+            await call(silent[2], "CA3")  # too late: the token does not get it past the limit
+            return await silent[2].receive()
+
+    assert "http.max_clients" in asyncio.run(client()).extra
+    assert [event["tags"]["call_id"] for event in listener.events if event["event"] == "start"] == ["CA1", "CA2"]
+
+
 def test_on_loopback_with_no_token_set_none_is_needed(listen):
     listener = listen("--no-microphone", "--http", 0)
 

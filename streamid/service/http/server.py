@@ -118,7 +118,7 @@ class HttpServer(Service):
     async def _adopt(self, guard: Guard, settings: HttpSettings) -> None:
         if (guard.token, guard.required) != (self._clients.guard.token, self._clients.guard.required):
             self._clients.dismiss(WSCloseCode.POLICY_VIOLATION, "the token has changed")
-        self._clients.guard, self._clients.limit = guard, settings.max_clients
+        self._clients.configure(guard, settings.max_clients)
         if self._tls:
             _load_certificate(settings, self._tls)
 

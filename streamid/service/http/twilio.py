@@ -74,10 +74,11 @@ class Twilio:
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         """The custom parameter `token` carries the token. The others are tags, and `claim` and `group` also apply."""
-        opening = self._clients.websocket(request, batched=False, max_message_bytes=MAX_MESSAGE_BYTES)
+        opening = self._clients.websocket(request, batched=False, admitted=False, max_message_bytes=MAX_MESSAGE_BYTES)
         async with opening as (socket, outbox):
             try:
-                start = await self._admit(socket)
+                start = await self._read_start(socket)
+                self._clients.admit(outbox)
             except StreamidError as error:
                 if not self._counters["twilio_refused_connections"]:  # so that nobody can fill the log
                     log.warning("Refused a connection to /twilio: %.200s. More are only counted", error)
@@ -96,7 +97,7 @@ class Twilio:
                 connection.end(problem)
         return socket
 
-    async def _admit(self, socket: web.WebSocketResponse) -> _Start:
+    async def _read_start(self, socket: web.WebSocketResponse) -> _Start:
         try:
             async with asyncio.timeout(START_SECONDS):
                 first = await _next(socket)
