@@ -163,10 +163,11 @@ class Stream:
     def __init__(self, session: Session, info: StreamInfo, rate: int, name: str) -> None:
         self._session, self._maker, self._mixer, self._name = session, BlockMaker(0, _whole(rate)), Mixer(), name
         self._interval = round(session.config.decision.interval_seconds * TICKS_PER_SECOND)
+        self._rate, self._frames, self._due = int(rate), 0, self._interval
         self._waiting: list[Block] = []
         self._turns: deque[Turn] = deque(maxlen=MAX_WAITING_TURNS)
         self.alerts: list[Watch] = []  # who on a watch list has been heard so far
-        self._odd_byte = b""
+        self._pcm = bytearray()
         self._end: End | None = None
         session.process(AudioBatch(opened={0: name}, described={0: info}))
 
@@ -174,14 +175,15 @@ class Stream:
         """Returns the decisions that fall within this audio."""
         if self._end:
             raise StreamidError(f"{self._name} is closed")
-        if isinstance(audio, bytes | bytearray):  # a socket may cut a sample in two
-            audio = self._odd_byte + audio
-            even = len(audio) // 2 * 2
-            audio, self._odd_byte = audio[:even], audio[even:]
-        block = self._maker.push(_mono(audio, self._mixer).copy())  # the caller may reuse its buffer
-        self._waiting.append(block)
         # Audio waits until a decision is due: the answers are the same, for a fraction of the calls.
-        return self._process() if block.position // self._interval < self._maker.position // self._interval else []
+        if isinstance(audio, bytes | bytearray):
+            self._pcm += audio
+            if (self._frames + len(self._pcm) // 2) * TICKS_PER_SECOND >= self._due * self._rate:
+                self._decode_pcm()
+        else:
+            self._decode_pcm()
+            self._add(_mono(audio, self._mixer).copy())  # the caller may reuse its buffer
+        return self._process() if self._maker.position >= self._due else []
 
     def turns(self) -> list[Turn]:
         """The turns that have finished since the last call. Closing finishes the last one."""
@@ -192,15 +194,25 @@ class Stream:
     def close(self) -> End:
         """Returns the decision over the whole stream."""
         if not self._end:
-            self._waiting.append(self._maker.push(np.zeros(0, np.float32), last=True))
+            self._decode_pcm()
+            self._add(np.zeros(0, np.float32), last=True)
             end = self._process(closing=True)[-1]
             assert isinstance(end, End)
             self._end = end
         return self._end
 
+    def _decode_pcm(self) -> None:
+        if even := len(self._pcm) // 2 * 2:  # a socket may cut a sample in two
+            self._add(from_pcm16(self._pcm[:even]))
+            del self._pcm[:even]
+
+    def _add(self, samples: Samples, last: bool = False) -> None:
+        self._frames += len(samples)
+        self._waiting.append(self._maker.push(samples, last))
+
     def _process(self, closing: bool = False) -> list[Decision]:
         joined = self._waiting[0]._replace(samples=np.concatenate([block.samples for block in self._waiting]))
-        self._waiting = []
+        self._waiting, self._due = [], (self._maker.position // self._interval + 1) * self._interval
         events = self._session.process(AudioBatch.of([joined], closed={0: None} if closing else None))
         self._turns.extend(event for event in events if isinstance(event, Turn))
         self.alerts += [event for event in events if isinstance(event, Watch)]
