@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from streamid.allocator import tune_memory
 from streamid.errors import StreamidError
 
 READER_GONE = 141  # as shells report SIGPIPE. Never 0, which means done, and for `verify` accepted
@@ -52,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("streamid: Windows is not supported. Run it in WSL, which `wsl --install` sets up.", file=sys.stderr)
         return 2
     _replace_closed_streams()
+    tune_memory()
     args = _parse(sys.argv[1:] if argv is None else argv)
     # The matrices here are small: more BLAS threads only spin. More cores are used through processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

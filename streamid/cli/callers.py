@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack
 
 from streamid.cli import batches, options
-from streamid.cli.allocator import keep_freed_memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,6 @@ def run(args: argparse.Namespace) -> int:
     from streamid.batch.voices import Voice
     from streamid.events import Failure
 
-    keep_freed_memory()
     config, inputs = options.load(args), distinct(find_inputs(args.paths))
     batches.die_on_interrupt_if_piped(inputs)
     job = Job.load(config, args.channels, voices=True)

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from streamid.cli import options
-from streamid.cli.allocator import keep_freed_memory
 from streamid.cli.model import SOURCES
 from streamid.errors import StreamidError
 
@@ -48,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = options.load(args)
-    keep_freed_memory()
     if args.rttm and args.name is not None and not args.files and not args.mic:
         args.name, args.files = None, [args.name]
     _check(args)

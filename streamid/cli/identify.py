@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from streamid.cli import batches, options
-from streamid.cli.allocator import keep_freed_memory
 from streamid.errors import StreamidError
 from streamid.terminal.text import printable
 
@@ -34,7 +33,6 @@ def run(args: argparse.Namespace) -> int:
     from streamid.batch.inputs import find_inputs
     from streamid.batch.job import Job
 
-    keep_freed_memory()
     config, inputs = options.load(args), find_inputs(args.paths)
     _protect_files(args)
     batches.die_on_interrupt_if_piped(inputs)

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import partial
 
 from streamid.cli import options
-from streamid.cli.allocator import keep_freed_memory
 from streamid.cli.live import open_output
 from streamid.config import Config
 from streamid.engine.gallery import Gallery
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 
 def listen(args: argparse.Namespace, signals: Signals, ready: Callable[[list[Service]], None] | None = None) -> None:
-    keep_freed_memory()
     systemd.mark_log_priorities()
     config = options.load(args)
     kind = _source_kind(args, config)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from streamid.cli.allocator import keep_freed_memory
 from streamid.errors import StreamidError
 from streamid.terminal.text import say
 
@@ -69,7 +68,6 @@ def run(args: argparse.Namespace) -> int:
     from streamid.training.plan import Plan
     from streamid.training.recipe import train
 
-    keep_freed_memory()
     train(Plan(args.speakers, args.rooms, args.noises, args.private, args.steps, args.seed), args.output, _stage)
     say(f"Done. To use it: {shlex.join(['streamid', 'model', str(args.output)])}")
     return 0

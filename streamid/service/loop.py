@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from streamid.engine.gallery import Gallery
     from streamid.service.pipeline import SourcePipeline
 
-YOUNG_OBJECTS = 20_000  # between collections; more than the messages of one batch, which are gone by its end
-
 # Runs on a pipeline's own thread, between batches, perhaps in another process: it and its result must pickle.
 # One that takes longer returns a future, and its result is that future's.
 Order = Callable[["SourcePipeline"], Any]
@@ -109,7 +107,6 @@ def run_loop(pipeline: Pipeline, sinks: Iterable[Sink], stopped: Callable[[], bo
     """Run until the pipeline has finished or `stopped()` is true. Streams get their `end` even after a failure."""
     publishers = [sink.publish for sink in sinks]
     gc.freeze()  # a full collection would otherwise walk all of Numba's objects while audio waits
-    gc.set_threshold(YOUNG_OBJECTS)
     try:
         while not (stopped() or pipeline.finished):
             events = pipeline.step()

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
+from streamid.allocator import tune_memory
 from streamid.config import Config
 from streamid.engine.gallery import Gallery
 from streamid.errors import StreamidError
@@ -192,6 +193,7 @@ class _Reporter:
 
 def _work(reports: Connection, control: Connection, orders: Connection, config: Config, index: int, count: int) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the parent passes reloads on
+    tune_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamid").setLevel(logging.INFO)
     systemd.mark_log_priorities()
