@@ -16,7 +16,10 @@ from streamid.rtp.datagrams import IPV4_PREFIX, SECOND, Bytes, Datagrams, Table,
 MESSAGES = 32  # in one call
 MESSAGE_BYTES = (1 << 16) + 192  # any datagram fits; the excess keeps the buffers off each other's cache lines
 NAME_BYTES = 28  # struct sockaddr_in6
-NAP_MICROSECONDS = 2000  # lets datagrams gather, so that heavy traffic takes few calls and few context switches
+# A nap lets datagrams gather, so that heavy traffic takes few calls and few context switches. It blurs arrival times,
+# and the socket's buffer must hold whatever comes meanwhile.
+NAP_MICROSECONDS = (2000, 8000)  # the shortest and the longest
+BUFFER_BYTES_PER_MICROSECOND = 500  # at 10,000 calls, as the kernel counts about 1 KB for a datagram
 EVENTS = 256
 
 _MMSGHDR = np.dtype(
@@ -44,6 +47,8 @@ class BatchReader:
         for sock in sockets:
             self._epoll.register(sock, select.EPOLLIN)
             self._ports[sock.fileno()] = sock.getsockname()[1]
+        buffer_bytes = min(sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) for sock in sockets)
+        self._nap = int(np.clip(buffer_bytes // BUFFER_BYTES_PER_MICROSECOND, *NAP_MICROSECONDS))
         self._events = np.zeros(EVENTS, _EPOLL_EVENT)
         self._clock = np.zeros(2, np.int64)
         self._names = np.zeros(MESSAGES * NAME_BYTES, np.uint8)
@@ -57,7 +62,7 @@ class BatchReader:
     def fill(self, segment: Datagrams, until: int) -> int:
         """Receive until that time on the monotonic clock, or until the segment is full. Returns the count."""
         scratch = self._events, self._messages, self._names, self._buffers, self._clock
-        return _fill(self._epoll.fileno(), self._ports, scratch, segment.data, segment.table, until)
+        return _fill(self._epoll.fileno(), self._ports, scratch, segment.data, segment.table, until, self._nap)
 
     def close(self) -> None:
         self._epoll.close()
@@ -70,7 +75,7 @@ def _now(clock: NDArray) -> int:
 
 
 @kernel
-def _fill(epoll: int, ports: NDArray, scratch: Any, data: Bytes, table: Table, until: int) -> int:
+def _fill(epoll: int, ports: NDArray, scratch: Any, data: Bytes, table: Table, until: int, nap: int) -> int:
     events, messages, names, buffers, clock = scratch
     count = used = 0
     while True:
@@ -94,7 +99,7 @@ def _fill(epoll: int, ports: NDArray, scratch: Any, data: Bytes, table: Table, u
         if not more:
             if now >= until:
                 return count
-            _usleep(min(NAP_MICROSECONDS, (until - now) // 1000))
+            _usleep(min(nap, (until - now) // 1000))
 
 
 @inlined
