@@ -64,7 +64,7 @@ class AudioSocketServer(Service):
 
     def _adopt(self, settings: AudioSocketSettings) -> None:
         self.settings = settings
-        allow_open_files(settings.max_streams)
+        allow_open_files("AudioSocket", settings.max_streams)
 
 
 class _Call(asyncio.Protocol):

@@ -23,7 +23,7 @@ class Signals:
 
     def __enter__(self) -> Self:
         handlers = {signal.SIGINT: self._stop, signal.SIGTERM: self._stop}
-        if self._reload and hasattr(signal, "SIGHUP"):
+        if self._reload:
             handlers[signal.SIGHUP] = self._hang_up
         self._previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         return self

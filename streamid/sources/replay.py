@@ -60,7 +60,7 @@ class ReplaySource:
         self._trace = read_trace(config.replay.trace) if config.replay.trace else None
         self._queue = deque(zip(names or map(str, inputs), inputs, strict=True))
         self._at_once = FAST_INPUTS if fast else config.rtp.max_streams
-        allow_open_files(min(len(inputs), self._at_once))
+        allow_open_files("replay", min(len(inputs), self._at_once))
         if not fast:
             warm_up()
         self._slots, self._in_flight = SlotPool(), InFlight()

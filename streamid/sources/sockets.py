@@ -28,7 +28,7 @@ def bind_all(addresses: Sequence[str], worker: int, workers: int) -> list[socket
         raise StreamidError(str(error)) from None
     named = dict.fromkeys((host, port) for host, ports in ranges for port in ports)
     spare = dict.fromkeys((host, ports.stop) for host, ports in ranges if ports.stop % 2)
-    allow_open_files(len(named) + len(spare))
+    allow_open_files("RTP", len(named) + len(spare))
     ipv4_ports = {port for host, port in named | spare if ":" not in host}  # on the rest, [::] takes IPv4 too
     sockets = []
     with contextlib.ExitStack() as undo:

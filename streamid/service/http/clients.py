@@ -31,7 +31,7 @@ class Clients:
 
     def configure(self, guard: Guard, limit: int) -> None:
         self.guard, self._limit = guard, limit
-        allow_open_files(2 * limit)
+        allow_open_files("WebSockets", 2 * limit)
 
     def __len__(self) -> int:
         return len(self._clients)
