@@ -17,7 +17,7 @@ from streamid.service.follower import GalleryFollower
 from streamid.service.loop import Pipeline
 from streamid.voices.store import VoiceStore
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 RETRY_SECONDS = 10.0  # a disk may recover without any change to what is on it
 # Sockets and devices stay open through a reload.
 FIXED_SETTINGS = (
