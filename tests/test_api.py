@@ -176,6 +176,14 @@ def test_a_stream_gives_each_decision_as_soon_as_it_is_due_from_a_reused_buffer(
         assert stream.push(buffer) == ([whole[index // 4]] if index % 4 == 3 else [])
 
 
+def test_a_stream_gives_each_decision_as_soon_as_it_is_due_from_bytes_and_arrays_in_turn(identifier):
+    samples = pcm(unheard("John"))
+    stream, whole = identifier.stream(), identifier.stream().push(samples)
+    for index, piece in enumerate(np.split(samples, 80)):
+        decisions = stream.push(piece.tobytes() if index % 3 else piece)
+        assert decisions == ([whole[index // 4]] if index % 4 == 3 else [])
+
+
 def test_a_stream_keeps_its_turns_until_they_are_taken(identifier):
     with identifier.stream(tags={"room": "hall"}, claim="John") as stream:
         decisions = stream.push(np.append(unheard("John"), np.zeros(32_000)))

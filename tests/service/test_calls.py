@@ -136,6 +136,14 @@ def test_an_oversized_message_and_a_lost_connection_end_only_their_own_streams(e
     assert exchange.awaited(good, "end")["speaker"] == "ada" and not exchange.heard(good, "error")
 
 
+def test_audio_that_is_read_together_with_a_late_description_keeps_its_stream(exchange):
+    messages = [b"\xff" * 160, b"\xff" * 160, {"sampleRate": 16000}]
+    call_id = new_id()
+    _, code, reason = exchange.talk(f"/audio?encoding=mulaw&tag.call_id={call_id}", messages)
+    assert code == 1003 and "binary messages" in reason
+    assert exchange.awaited(call_id, "end")["time"] == 0.04
+
+
 def test_in_a_crowd_each_decision_comes_without_further_audio(exchange):
     """Audio then gathers in the sockets, and must not be left there."""
 
