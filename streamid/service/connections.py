@@ -91,7 +91,7 @@ class Connection:
         if not self._messages:
             self._begin_reading(len(data) / upload.audio.bytes_per_second)
         self._messages[upload].append(data)
-        if upload.audio.on_trial:  # its AudioError must reach the caller
+        if upload.audio.checking:  # its AudioError must reach the caller
             self.flush()
         return not upload.held
 

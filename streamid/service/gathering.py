@@ -10,7 +10,7 @@ Callback = Callable[[], None]
 
 
 class Gatherer:
-    """Used only on the network thread. Its callbacks share the loop's handles and timers, which are dear."""
+    """Used only on the network thread. Callbacks share the loop's handles and timers, to save CPU."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, source: UploadSource) -> None:
         self._loop, self._source = loop, source

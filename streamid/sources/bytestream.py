@@ -76,7 +76,7 @@ class ByteStream:
             raise AudioError(f"{channels} channels is outside 1 to {MAX_CHANNELS}")
         engine_rate(rate)
         self.settled = raw  # the format is known, and any header has been taken off
-        self.on_trial = not raw  # it may yet turn out to be something else
+        self.checking = not raw  # it may yet turn out to be something else
         self.pending = bytearray()
         self._adopt(_Format(rate, channels, encoding))
         self._cut_bytes = 0
@@ -97,7 +97,7 @@ class ByteStream:
     def add(self, data: bytes, last: bool = False) -> None:
         """Raises AudioError, and drops what waits, if the bytes turn out to be something else."""
         self.pending += data
-        if not self.on_trial:
+        if not self.checking:
             return
         try:
             self.settled = self.settled or self._read_header(last)
@@ -105,7 +105,7 @@ class ByteStream:
         except AudioError:
             self.pending.clear()
             raise
-        self.on_trial = not self.settled or self._head is not None
+        self.checking = not self.settled or self._head is not None
 
     def cut(self, seconds: float | None = None) -> bytearray:
         """Take whole samples, up to `seconds` of them. Part of a sample waits for the rest."""
