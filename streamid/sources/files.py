@@ -11,11 +11,11 @@ import soxr
 
 from streamid.audio import Block, BlockMaker, Mixer, Samples, engine_rate
 from streamid.errors import AudioError
+from streamid.sources.capture import PathLike
 from streamid.sources.folders import expand_folders, find_files, find_speakers, holds_recordings
 
 __all__ = ["expand_folders", "find_files", "find_speakers", "read_audio", "read_blocks", "read_channels", "read_chunks"]
 
-PathLike = str | os.PathLike[str]
 Channels = Literal["mix", "split"] | int  # a number picks one channel, from 1
 
 CHUNK_SAMPLES = 1 << 17

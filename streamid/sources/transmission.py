@@ -11,7 +11,7 @@ import soxr
 from streamid.audio import TELEPHONE_RATE, Block, Samples, SlotPool
 from streamid.config import Config
 from streamid.errors import StreamidError
-from streamid.rtp.datagrams import Datagrams
+from streamid.rtp.datagrams import SECOND, Datagrams
 from streamid.rtp.network import Network, Pattern
 from streamid.rtp.receiver import Receiver
 from streamid.rtp.sender import Sender
@@ -55,7 +55,7 @@ class AudioTransmission:
     def send(self, until: int) -> Iterator[Datagrams]:
         """At least the packets due by then."""
         while not self.sent and self.sender.sent_until <= until:
-            count = (until - self.sender.sent_until) * self._rate // 10**9 + self._rate // 4
+            count = (until - self.sender.sent_until) * self._rate // SECOND + self._rate // 4
             self._read(count)
             samples, self._samples = self._samples[:count], self._samples[count:]
             self.sent = self._exhausted and not len(self._samples)
