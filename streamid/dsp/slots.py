@@ -4,6 +4,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+FEW_SLOTS, MANY_SLOTS = 256, 8192
+MAX_SPARE_BYTES = 1 << 30  # of address space: a system may refuse more than it has memory for
+
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 
@@ -23,9 +26,15 @@ class Slots(Generic[Arrays]):
         for array in self.arrays:
             array[reused] = 0
         if max(slots) >= capacity:
-            # Untouched zeros take no memory, so growing far ahead is free, and keeps the copies few and small.
-            wanted = max(max(slots) + 1, min(8 * capacity, capacity + 2048))
+            wanted = max(max(slots) + 1, self._next_capacity(max(slots)))
             grown = [np.zeros((wanted, *array.shape[1:]), array.dtype) for array in self.arrays]
             for new, old in zip(grown, self.arrays, strict=True):
                 new[:capacity] = old
             self.arrays = type(self.arrays)(*grown)
+
+    def _next_capacity(self, slot: int) -> int:
+        """Untouched zeros take no memory, so growing far ahead is free, where copying thousands would stall audio."""
+        if slot < FEW_SLOTS:
+            return min(8 * self.capacity, FEW_SLOTS)
+        slot_bytes = sum(array[0].nbytes for array in self.arrays)
+        return slot + min(MANY_SLOTS, MAX_SPARE_BYTES // max(slot_bytes, 1))
