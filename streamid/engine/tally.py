@@ -16,6 +16,7 @@ from streamid.jit import inlined, kernel
 PRODUCT, VOTE, COMBO = range(3)
 NOBODY = -1
 NO_SCORE = -1e30
+PLACES = 3  # a recount reads a frame's scores only if none of its so many best is among the N
 
 _COUNTS = np.dtype([("entered", "i8"), ("left", "i8"), ("recounted", "i8")])  # frames since the stream opened
 _LOOKAHEAD = 8  # frames. With thousands of streams, none is still in the cache when its turn comes
@@ -25,7 +26,7 @@ _LINE = 64  # bytes
 class Windows(NamedTuple):
     counts: np.ndarray
     ends: Ints  # [slot, frame], a ring
-    winners: NDArray[np.int32]  # the same ring
+    places: NDArray[np.int32]  # the same ring, with each frame's PLACES best speakers, the winner first
     scores: Floats  # [slot, frame, padded speaker], likewise
     sums: NDArray[np.float64]  # [slot, speaker]; adding and removing float32 scores leaves these no drift to speak of
     votes: Ints
@@ -43,16 +44,17 @@ class Tally(Slots[Windows]):
         self._window_ticks, self._combo_n = window_ticks, min(combo_n, speakers)
         sums, past_sums = np.zeros((2, 1, speakers))
         votes, past_votes, past_combo = np.zeros((3, 1, speakers), np.int64)
-        ends, winners = np.zeros((1, capacity), np.int64), np.zeros((1, capacity), np.int32)
-        ring = ends, winners, np.zeros((1, capacity, padded(speakers)), np.float32)
+        ends, places = np.zeros((1, capacity), np.int64), np.zeros((1, capacity, PLACES), np.int32)
+        ring = ends, places, np.zeros((1, capacity, padded(speakers)), np.float32)
         self._work = np.full(padded(speakers), NO_SCORE, np.float32), np.empty(speakers), np.empty(capacity, np.int64)
+        self._no_bars = np.where(np.arange(padded(speakers)) < speakers, 0, NO_SCORE).astype(np.float32)
         super().__init__(Windows(np.zeros(1, _COUNTS), *ring, sums, votes, past_sums, past_votes, past_combo))
 
     def update(self, frames: np.ndarray, scores: Floats, marks: np.ndarray) -> Ints:
         """Take in the scored frames. Returns the window's leaders at each mark, as [mark, rule]."""
         if not self._combo_n:
             return np.full((len(marks), 3), NOBODY)
-        return _update(self.arrays, frames, scores, marks, self._window_ticks, self._combo_n, self._work)
+        return _update(self.arrays, frames, scores, marks, self._window_ticks, self._combo_n, self._no_bars, self._work)
 
     def whole(self, slots: list[int]) -> Ints:
         """The leaders over whole streams, as [stream, rule]."""
@@ -66,13 +68,13 @@ class Tally(Slots[Windows]):
         """Go on from another tally, in which each speaker had the column in `sources`, or none."""
         self.arrays.counts[slots], self.arrays.ends[slots] = old.arrays.counts[slots], old.arrays.ends[slots]
         none = np.zeros((0, len(sources)), np.float32)
-        _rearrange(self.arrays, old.arrays, np.array(slots), np.ascontiguousarray(sources), none)
+        _rearrange(self.arrays, old.arrays, np.array(slots), np.ascontiguousarray(sources), none, self._no_bars)
 
     def replace(self, slot: int, columns: Ints, latest: Floats) -> None:
         """Give some columns to newcomers, who come last on all but the `latest` frames' scores, as [frame, column]."""
         sources = np.arange(self.arrays.sums.shape[1])
         sources[columns] = NOBODY
-        _rearrange(self.arrays, self.arrays, np.array([slot]), sources, np.ascontiguousarray(latest))
+        _rearrange(self.arrays, self.arrays, np.array([slot]), sources, np.ascontiguousarray(latest), self._no_bars)
 
     def standings(self, slot: int, whole: bool = False) -> NDArray[np.float64]:
         """[rule, speaker] over the window or the whole stream: mean log-likelihood, and shares of the votes.
@@ -96,7 +98,7 @@ def _move(before: np.ndarray, sources: Ints, after: np.ndarray) -> float:
 
 
 @kernel
-def _rearrange(new: Windows, old: Windows, slots: Ints, sources: Ints, latest: Floats) -> None:
+def _rearrange(new: Windows, old: Windows, slots: Ints, sources: Ints, latest: Floats, no_bars: Floats) -> None:
     for slot in slots:
         counts, sums, votes = new.counts[slot], new.sums[slot], new.votes[slot]
         least = _move(old.past_sums[slot], sources, new.past_sums[slot])
@@ -107,17 +109,14 @@ def _rearrange(new: Windows, old: Windows, slots: Ints, sources: Ints, latest: F
             if source == NOBODY:
                 new.past_sums[slot, speaker] = least
         for frame in range(counts["left"], counts["entered"]):
-            at, known, winner = frame % new.ends.shape[1], frame - counts["entered"] + len(latest), 0
+            at, known = frame % new.ends.shape[1], frame - counts["entered"] + len(latest)
             scores = new.scores[slot, at]
             least = _move(old.scores[slot, at], sources, scores)
             for speaker in range(len(sources)):
                 if sources[speaker] == NOBODY:
                     scores[speaker] = latest[known, speaker] if known >= 0 else least - 1
                 sums[speaker] += scores[speaker]
-                if scores[speaker] > scores[winner]:
-                    winner = speaker
-            new.winners[slot, at] = winner
-            votes[winner] += 1
+            votes[_rank(scores, no_bars, new.places[slot, at])] += 1
 
 
 @inlined
@@ -132,6 +131,18 @@ def _winner(scores: Floats, bars: Floats) -> int:
         if lane < WIDTH:
             return at + lane
     return 0
+
+
+@inlined
+def _rank(scores: Floats, no_bars: Floats, places: np.ndarray) -> int:
+    """Returns the winner. With fewer speakers than places, it takes the last ones too."""
+    for place in range(PLACES):
+        best = _winner(scores, no_bars)
+        places[place] = places[0] if no_bars[best] else best
+        no_bars[places[place]] = NO_SCORE
+    for place in range(PLACES):
+        no_bars[places[place]] = 0
+    return places[0]
 
 
 @inlined
@@ -163,8 +174,8 @@ def _prefetch_row(array: np.ndarray, row: int) -> None:
 
 
 @kernel
-def _recount(winners: np.ndarray, scores: Floats, first: int, last: int, n: int, out: np.ndarray, work: Work) -> None:
-    """Frames first..last of a ring, whose votes are in out[COMBO], vote again among the n best of out[PRODUCT]."""
+def _recount(places: np.ndarray, scores: Floats, first: int, last: int, n: int, out: np.ndarray, work: Work) -> None:
+    """Frames first..last of a ring vote again among the n best of out[PRODUCT], into out[COMBO]."""
     (bars, ranked, outvoted), sums, combo = work, out[PRODUCT], out[COMBO]
     for speaker in range(len(sums)):
         ranked[speaker] = sums[speaker]
@@ -175,12 +186,16 @@ def _recount(winners: np.ndarray, scores: Floats, first: int, last: int, n: int,
         tied = (sums[speaker] == cutoff) & (tied_places > 0)
         tied_places -= tied
         stays = tied | (sums[speaker] > cutoff)
-        bars[speaker], combo[speaker] = NO_SCORE * (1 - stays), combo[speaker] * stays
-    at, count = first % len(winners), 0
-    for _ in range(last - first):  # listed without a branch, which would be unpredictable
+        bars[speaker], combo[speaker] = NO_SCORE * (1 - stays), 0
+    at, count = first % len(places), 0
+    for _ in range(last - first):  # without a branch, which would be unpredictable
+        choice = places[at, PLACES - 1]
+        for place in range(PLACES - 2, -1, -1):
+            choice = places[at, place] if bars[places[at, place]] == 0 else choice
+        combo[choice] += bars[choice] == 0
         outvoted[count] = at
-        count += bars[winners[at]] != 0
-        at = at + 1 if at + 1 < len(winners) else 0
+        count += bars[choice] != 0
+        at = at + 1 if at + 1 < len(places) else 0
     for index in range(count):
         _prefetch_row(scores, outvoted[index])
     for index in range(count):
@@ -190,15 +205,12 @@ def _recount(winners: np.ndarray, scores: Floats, first: int, last: int, n: int,
 @inlined
 def _stand(windows: Windows, slot: int, whole: bool, n: int, out: np.ndarray, work: Work) -> int:
     """Write each rule's totals, and return how many frames they cover."""
-    counts, winners = windows.counts[slot], windows.winners[slot]
+    counts = windows.counts[slot]
     for speaker in range(out.shape[1]):
         out[PRODUCT, speaker] = windows.sums[slot, speaker] + (windows.past_sums[slot, speaker] if whole else 0.0)
         out[VOTE, speaker] = windows.votes[slot, speaker] + (windows.past_votes[slot, speaker] if whole else 0)
-        out[COMBO, speaker] = windows.votes[slot, speaker]
     first = counts["recounted"] if whole else counts["left"]
-    for frame in range(counts["left"], first):
-        out[COMBO, winners[frame % len(winners)]] -= 1
-    _recount(winners, windows.scores[slot], first, counts["entered"], n, out, work)
+    _recount(windows.places[slot], windows.scores[slot], first, counts["entered"], n, out, work)
     if not whole:
         return counts["entered"] - counts["left"]
     for speaker in range(out.shape[1]):
@@ -228,8 +240,8 @@ def _expire(windows: Windows, slot: int, until: int, n: int, totals: np.ndarray,
         for speaker in range(len(sums)):
             sums[speaker] -= scores[speaker]
             past_sums[speaker] += scores[speaker]
-        windows.votes[slot, windows.winners[slot, at]] -= 1
-        windows.past_votes[slot, windows.winners[slot, at]] += 1
+        windows.votes[slot, windows.places[slot, at, 0]] -= 1
+        windows.past_votes[slot, windows.places[slot, at, 0]] += 1
         counts["left"] += 1
 
 
@@ -242,9 +254,8 @@ def _enter(windows: Windows, slot: int, end: int, scores: Floats, no_bars: Float
         store(kept, start, load(scores, start))
     for speaker in range(len(sums)):
         sums[speaker] += scores[speaker]
-    winner = _winner(scores[: len(kept)], no_bars)
-    windows.ends[slot, at], windows.winners[slot, at] = end, winner
-    windows.votes[slot, winner] += 1
+    windows.ends[slot, at] = end
+    windows.votes[slot, _rank(scores[: len(kept)], no_bars, windows.places[slot, at])] += 1
     counts["entered"] += 1
 
 
@@ -256,7 +267,7 @@ def _prepare(windows: Windows, slot: int, later: int) -> None:
         at = slot * capacity + (frame + later) % capacity
         _prefetch_row(windows.scores, at)
         prefetch(windows.ends, at)
-        prefetch(windows.winners, at)
+        prefetch(windows.places, at * PLACES)
     if not later:
         for sums in (windows.sums, windows.past_sums):
             _prefetch_row(sums, slot)
@@ -278,17 +289,23 @@ def _lead(totals: np.ndarray, leaders: Ints) -> None:
 
 @kernel
 def _update(
-    windows: Windows, frames: np.ndarray, scores: Floats, marks: np.ndarray, span: int, n: int, work: Work
+    windows: Windows,
+    frames: np.ndarray,
+    scores: Floats,
+    marks: np.ndarray,
+    span: int,
+    n: int,
+    no_bars: Floats,
+    work: Work,
 ) -> Ints:
-    speakers, lanes = windows.sums.shape[1], windows.scores.shape[2]
-    leaders, totals, no_bars = np.full((len(marks), 3), NOBODY), np.empty((3, speakers)), np.zeros(lanes, np.float32)
-    for lane in range(speakers, lanes):
-        no_bars[lane] = NO_SCORE
+    leaders, totals = np.full((len(marks), 3), NOBODY), np.empty((3, windows.sums.shape[1]))
     row = mark = later = 0
     while row < len(frames) or mark < len(marks):
         deciding = mark < len(marks) and marks[mark]["frames_before"] == row
         if deciding:
-            _prefetch_row(windows.winners, marks[min(mark + 1, len(marks) - 1)]["slot"])
+            places = windows.places[marks[min(mark + 1, len(marks) - 1)]["slot"]]
+            for at in range(0, places.size, _LINE // places.itemsize):
+                prefetch(places, at)
         elif row + _LOOKAHEAD < len(frames):
             ahead = row + _LOOKAHEAD
             later = later + 1 if frames[ahead]["slot"] == frames[ahead - 1]["slot"] else 0
