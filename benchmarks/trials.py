@@ -79,9 +79,12 @@ def live(identifier: Identifier, samples: Samples, rate: int = WIDE_RATE) -> lis
         return stream.push(samples)
 
 
-def state_changes(decisions: Iterable[Decision]) -> int:
-    """Of the state or the name, pauses aside."""
-    answers = [(each.state, each.speaker) for each in decisions if each.state != "silence"]
+def state_changes(decisions: Iterable[Decision], waits: bool = True) -> int:
+    """Of the state or the name, pauses aside. Without `waits`, the `undecided` that follows a pause is part of it."""
+    answers, paused = [("undecided", None)], True
+    for each in decisions:
+        paused = each.state == "silence" or (paused and each.state == "undecided" and not waits)
+        answers += [] if paused else [(each.state, each.speaker)]
     return sum(before != after for before, after in itertools.pairwise(answers))
 
 

@@ -43,11 +43,12 @@ def _flat(pool: Clips, each: int | None = None) -> list[tuple[str, Samples]]:
 
 def steadiness(folders: Folders) -> Rows:
     for channel, part in itertools.product(("clean", "phone"), ("test", "strangers")):
-        everyone, changes = folders.everyone(channel=channel), []
-        for samples in recordings(folders.corpus, f"speech/{part}", channel).values():
-            changes.append(trials.state_changes(live(everyone, samples, rate_of(channel))))
-        figures = f"{np.median(changes):g} / {max(changes)} / {_count(each > 2 for each in changes)}"
-        yield f"{channel}, {part}: changes of state in a call, median / most / calls with over 2", figures
+        everyone, calls = folders.everyone(channel=channel), recordings(folders.corpus, f"speech/{part}", channel)
+        decisions = [live(everyone, samples, rate_of(channel)) for samples in calls.values()]
+        for waits, label in ((True, "changes of state in a call"), (False, "the same without waits after pauses")):
+            changes = [trials.state_changes(call, waits) for call in decisions]
+            figures = f"{np.median(changes):g} / {max(changes)} / {_count(each > 2 for each in changes)}"
+            yield f"{channel}, {part}: {label}, median / most / calls with over 2", figures
 
 
 def one_second(folders: Folders) -> Rows:
