@@ -1,12 +1,10 @@
 """The share of a core that embeddings may take from live audio."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-BURST_SECONDS = 0.04  # of CPU that can be saved up: the longest that embeddings keep other streams' decisions waiting
+BURST_SECONDS = 0.03  # of CPU that can be saved up. With an overdraft, other streams may wait over twice as long
 # Of a core: what a thread may use in all, leaving room for capture; and what embeddings get whatever else it does.
-BUSY_SHARE, MIN_SHARE = 0.7, 0.03
+BUSY_SHARE, MIN_SHARE = 0.8, 0.03
 LOAD_SECONDS = 0.5  # over which the thread's other work is measured
 
 
@@ -15,6 +13,7 @@ class CpuBudget:
 
     def __init__(self, share_of_core: float) -> None:
         self.share, self.spent_seconds = share_of_core, 0.0
+        self._started = 0.0
         self._savings, self._saved_at = BURST_SECONDS, time.monotonic()
         self._load, self._measured = 0.0, (self._saved_at, time.thread_time())
 
@@ -27,9 +26,11 @@ class CpuBudget:
         self._savings, self._saved_at = min(self._savings + (now - self._saved_at) * share, BURST_SECONDS), now
         return self._savings / BURST_SECONDS
 
-    @contextmanager
-    def spending(self) -> Iterator[None]:
-        started = time.thread_time()
-        yield
-        self.spent_seconds += (spent := time.thread_time() - started)
-        self._savings -= spent
+    def start(self) -> None:
+        """What the thread does from now until `stop` is charged."""
+        self._started = self._started or time.thread_time()
+
+    def stop(self) -> None:
+        if self._started:
+            spent, self._started = time.thread_time() - self._started, 0.0
+            self.spent_seconds, self._savings = self.spent_seconds + spent, self._savings - spent

@@ -174,7 +174,7 @@ def test_voices_that_are_not_enrolled_keep_their_labels(shared, tmp_path):
     wrong, speech, *_ = sum(
         diarization.count_errors(spans, guess(path)) for path, spans in trials.conversations(shared)
     )
-    assert wrong <= 0.11 * speech
+    assert wrong <= 0.08 * speech
 
 
 def test_diarization_errors_are_counted_as_nist_counts_them():
@@ -183,7 +183,7 @@ def test_diarization_errors_are_counted_as_nist_counts_them():
     assert diarization.count_errors(spoken, guess).tolist() == [300, 2000, 75, 275, 175, 1900]
 
 
-@pytest.mark.parametrize(("row", "right"), [("children", 50), ("commands", 28)])
+@pytest.mark.parametrize(("row", "right"), [("children", 55), ("commands", 45)])
 def test_strangers_are_not_named_in_other_conditions(shared, tmp_path, row, right):
     figures = measure(Folders(shared, tmp_path, tmp_path), CONDITIONS[row])
     assert figures["Strangers"] <= 5 and figures["Wrong"] <= 2 and figures["Right"] >= right

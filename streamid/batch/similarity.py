@@ -12,9 +12,9 @@ import numpy as np
 from streamid.batch.voices import Voice
 from streamid.dsp.lanes import Floats
 from streamid.models.calibration import peer_shares
+from streamid.models.conditions import ODDITY
 from streamid.models.model import Model
 from streamid.models.scoring import expected_alone, fuse
-from streamid.models.space import ODDITY
 
 MAX_COHORT = 200
 MAX_CANDIDATES = 2000  # for the cohort

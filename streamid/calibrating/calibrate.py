@@ -21,8 +21,9 @@ from streamid.errors import StreamidError
 from streamid.models.arrays import write_arrays
 from streamid.models.calibration import Calibration
 from streamid.models.changes import same_voice_ratios
+from streamid.models.conditions import noise_floor
 from streamid.models.model import Model
-from streamid.models.space import Space, noise_floor
+from streamid.models.space import Space
 from streamid.models.voiceprint import Extractor
 
 WORLDS, HOUSEHOLDS = 300, 110  # at an effort of 1. Half as many worlds were too few
@@ -57,13 +58,12 @@ def fit(
     if len({each.band for each in households}) < len(BANDS):
         raise StreamidError(f"calibration needs a cohort with {MEMBERS + 2} or more speakers of one corpus, and speech")
     arrays = fit_space(worlds)
-    floors = (
-        [noise_floor(clip.voiceprint) for each in households if each.band == band for clip in each.clips]
-        for band in range(len(BANDS))
-    )
+    by_band = [[each for each in households if each.band == band] for band in range(len(BANDS))]
+    heard = ([clip.voiceprint for each in some for clip in each.clips] for some in by_band)
+    floors = ([noise_floor(each.spectra, each.seconds) for each in prints] for prints in heard)
     arrays["floors"] = np.array([np.mean(each, axis=0) for each in floors], np.float32)
     for band, ubm in enumerate(extractor.ubms):
-        fitted = fit_changes(ubm, [each for each in households if each.band == band])
+        fitted = fit_changes(ubm, by_band[band])
         arrays |= {f"{BANDS[band]}/{name}": array for name, array in fitted.items()}
     scored = score_households(Space(arrays, extractor.ubms), households)
     normalisation = fit_normalisation(scored)

@@ -16,8 +16,9 @@ from streamid.models.space import Pairs, Space
 SUPERVECTOR_GAIN, MAX_SUPERVECTOR_SHARE, MIN_MOVED_CLIPS = 1.6, 0.7, 30
 # Few households miss the rare pairs of voices that are most alike, so their thresholds are raised by their error.
 ENOUGH_HOUSEHOLDS, HOUSEHOLD_ERROR = 280, 6.0
+MANY_PEERS_ERROR = 1 / 3  # of that: they leave only the tail's shape to the fit
 PEER_ERROR = 1.04  # guests show their own mean and spread better than peers show another voice's
-NO_PEERS, EVERYONE = np.zeros(0, np.int64), np.arange(MEMBERS)
+NO_PEERS, EVERYONE = 0, np.arange(MEMBERS)
 
 
 class Scored(NamedTuple):
@@ -29,11 +30,11 @@ class Scored(NamedTuple):
     moved: np.ndarray  # heard through another channel than anyone was enrolled through
     households: np.ndarray
 
-    def scores(self, fitted: Normalisation, peers: np.ndarray) -> np.ndarray:
+    def scores(self, fitted: Normalisation, peers: int) -> np.ndarray:
         """Each member's, as a claim would get it."""
         clips = map(Pairs, *self.pairs)
         return np.array(
-            [[normalise(pairs, fitted, member, peers)[0] for member in EVERYONE[:, None]] for pairs in clips]
+            [[normalise(pairs, fitted, EVERYONE, member, peers)[0] for member in EVERYONE[:, None]] for pairs in clips]
         )
 
 
@@ -107,7 +108,7 @@ def fit_thresholds(alone: np.ndarray, scores: np.ndarray, true: np.ndarray, seco
 def household_thresholds(scored: Scored, fitted: Normalisation) -> Thresholds:
     """A member's clip is no test of the other members' threshold, since it raises their peers' scores."""
     fair = scored.true | ~scored.true.any(axis=1, keepdims=True)
-    alone, among = (scored.scores(fitted, peers)[fair] for peers in (NO_PEERS, EVERYONE))
+    alone, among = (scored.scores(fitted, peers)[fair] for peers in (NO_PEERS, MEMBERS))
     clips = np.nonzero(fair)[0]
     # Many peers show a stranger's mean and spread, as all of a household's guests do.
     strangers, households = alone[~scored.true[fair]], scored.households[clips][~scored.true[fair]]
@@ -115,8 +116,16 @@ def household_thresholds(scored: Scored, fitted: Normalisation) -> Thresholds:
     many = Tail.fit(np.concatenate([(each - each.mean()) / each.std(ddof=1) for each in own]) * PEER_ERROR)
     found = fit_thresholds(alone, among, scored.true[fair], scored.seconds[clips])
     margin = HOUSEHOLD_ERROR * max(1 / len(own) - 1 / ENOUGH_HOUSEHOLDS, 0) ** 0.5
-    tails = {"alone": found.alone, "among_few": found.among_few, "among_many": many}
-    return replace(found, **{name: Tail(round(tail.offset + margin, 4), tail.slope) for name, tail in tails.items()})
+    return replace(
+        found,
+        alone=_raised(found.alone, margin),
+        among_few=_raised(found.among_few, margin),
+        among_many=_raised(many, margin * MANY_PEERS_ERROR),
+    )
+
+
+def _raised(tail: Tail, margin: float) -> Tail:
+    return Tail(round(tail.offset + margin, 4), tail.slope)
 
 
 def fit_logistic(inputs: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -90,9 +90,9 @@ class Fbank:
         _filter(plan, samples, firsts, out, aligned(FFT_SIZE * WIDTH), aligned(FFT_SIZE * WIDTH))
         return out.astype(np.int16).reshape(len(starts), self.width)
 
-    def in_band(self, fbanks: Fbanks, telephone: bool) -> Fbanks:
-        """As [fbank frame, filter], without the filters that the band leaves empty."""
-        return fbanks.reshape(-1, self.spec.filters)[:, : self._telephone_filters if telephone else None]
+    def filters_in_band(self, telephone: bool) -> int:
+        """The band leaves the higher ones empty."""
+        return self._telephone_filters if telephone else self.spec.filters
 
     def normalise(self, fbanks: Fbanks, telephone: bool) -> Floats:
         """One clip as its model takes it: [fbank frame, filter], in natural logarithms, whatever its volume."""

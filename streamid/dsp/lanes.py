@@ -18,7 +18,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-from streamid.jit import inlined
+from streamid.jit import inlined, shared
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -47,6 +47,7 @@ class _LanesModel(models.PrimitiveModel):
 LANES = _LanesType()
 
 
+@shared
 def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 from numba.extending import intrinsic
 
-from streamid.dsp.lanes import LANES, WIDTH, Floats, lanewise
+from streamid.dsp.lanes import WIDTH, Floats, lanewise
 
 LONGEST = 32767  # vectors no longer than this fit int16, and their dot products fit int32
 
@@ -36,20 +35,6 @@ def pair(_: Any, first: Any, second: Any) -> Any:
         return builder.bitcast(builder.shuffle_vector(low, high, order), _FLOATS)
 
     return lanewise(emit, first, second)
-
-
-@intrinsic
-def load_byte_pairs(_: Any, array: Any, index: Any) -> Any:
-    """2 * WIDTH elements of an array of int8."""
-    assert array.dtype == types.int8 and array.layout == "C"
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        vector = ir.VectorType(ir.IntType(8), 2 * WIDTH)
-        address = builder.bitcast(builder.gep(data, [values[1]]), vector.as_pointer())
-        return builder.bitcast(builder.sext(builder.load(address, align=1, typ=vector), _SHORTS), _FLOATS)
-
-    return LANES(array, types.intp), generate
 
 
 def _multiply_then_split(builder: Any, a: Any, b: Any) -> list[Any]:

@@ -32,8 +32,6 @@ class Cluster:
     turns: int = 0  # in its latest run, which a long pause ends
     end: int = 0  # of the last of them
     held: Opinion | None = None
-    weighed: Prints | None = None  # what it had when it was last asked whether its name is clear
-    clear: bool = False
 
     def turns_before(self, stretch: Stretch) -> int:
         return self.turns if stretch.start - self.end < RUN_PAUSE_TICKS else 0
@@ -52,6 +50,10 @@ def add_prints(first: Prints, second: Prints) -> Prints:
 class Clusters(list[Cluster]):
     def __init__(self, model: Model) -> None:
         self._model, self.numbered = model, 0
+
+    @property
+    def embedded(self) -> bool:
+        return any(cluster.prints for cluster in self)
 
     def _link(self, stretch: Stretch, prints: Prints, voices: Floats) -> np.ndarray:
         """The log odds that some speech is each cluster's. `voices` are the tracker's, as [band, voice, ROW]."""

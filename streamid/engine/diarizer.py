@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamid.config.engine import StreamInfo
-from streamid.dsp.presets import TELEPHONE, WIDE
 from streamid.engine.clusters import Cluster, Clusters, add_prints
 from streamid.engine.conversation import Conversation, OpenTurn
 from streamid.engine.gallery import Prints
@@ -21,7 +20,7 @@ from streamid.engine.tracker import CHANGE, FULL, LOOK, MIN_TURN_FRAMES, Stretch
 from streamid.engine.verdict import OPEN, SPEAKER, UNKNOWN, Evidence, Opinion
 from streamid.models.changes import PROBABILITY, SPEECH
 
-SURE_ODDS = 200  # that a turn is a cluster's voice, for the cluster's name to pass to it
+SURE_ODDS = 20  # that a turn is a cluster's voice, for the cluster's name to pass to it
 SPEECH_PROBABILITY, NAMED_PROBABILITY = 0.75, 0.85  # the VAD's mean output over a turn, for it to count and to be named
 CLAIM_GRACE_SECONDS = 2.0  # of a turn that sounds like the same voice, through which the answer to a claim stands
 
@@ -55,7 +54,8 @@ class Diarizer:
         self.finished: list[FinishedTurn] = []
 
     def open(self, slot: int) -> None:
-        self.conversations[slot] = Conversation(Clusters(self._schedule.judge.gallery.model))
+        self.conversations[slot] = conversation = Conversation(Clusters(self._schedule.judge.gallery.model))
+        self._tracker.plan_look(slot, *self._schedule.first_look(conversation))
 
     def serve(self, reason: int, slot: int) -> tuple[Opinion, Stretch] | None:
         """Returns the stream's new opinion, if it has one, and of what speech."""
@@ -97,8 +97,7 @@ class Diarizer:
         conversation.previous, conversation.turn = (conversation.turn, stretch), OpenTurn()
 
     def _prints(self, slot: int, band: int, frames: range, reserve: float) -> Prints:
-        both = band == WIDE and self._schedule.judge.gallery.mixed_bands
-        return self._embed(slot, frames, [WIDE, TELEPHONE] if both else [band], reserve) if len(frames) else {}
+        return self._embed(slot, frames, self._schedule.bands(band), reserve) if len(frames) else {}
 
     def _commit(self, slot: int, stretch: Stretch, must: bool = False) -> Stretch:
         """Take the turn's speech up to the end of `stretch`. Returns that, or the part that is another voice."""
@@ -164,6 +163,7 @@ class Diarizer:
             turn.start, conversation.previous = match.continues.start or conversation.previous[1].start, None
         self._report_previous(slot)
         turn.cluster = match.cluster or conversation.clusters.found(self._tracker.arrays.voices[slot])
+        self._tracker.count_voices(slot, len(conversation.clusters))
         if turn.held_as is match.cluster:
             turn.held_as = turn.cluster
         else:
@@ -221,7 +221,7 @@ class Diarizer:
             self._report_previous(slot)
         opinion = self._opinion(conversation.info, turn, match, turn.peeked, stretch)
         self._write(slot, opinion, match.cluster, stretch)
-        self._tracker.plan_look(slot, *self._schedule.next_look(conversation, stretch, opinion))
+        self._tracker.plan_look(slot, *self._schedule.next_look(conversation, stretch, opinion, match.sure))
         return opinion
 
     def _write(self, slot: int, opinion: Opinion, cluster: Cluster | None, stretch: Stretch) -> None:

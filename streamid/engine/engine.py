@@ -1,7 +1,6 @@
 """Takes a batch of audio from any number of streams, and returns decisions. It has no files, threads or clock."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,9 +19,10 @@ from streamid.engine.schedule import CHECKING, LOOKING, OVERDRAWN_FRAMES, Schedu
 from streamid.engine.summary import Summary, summarise
 from streamid.engine.tally import NOBODY, PRODUCT
 from streamid.engine.tracker import MIN_TURN_FRAMES, Heard, Stretch, Tracker
-from streamid.engine.verdict import OPEN, SILENCE, SPEAKER, UNDECIDED, VERDICT, Judge, Opinion
+from streamid.engine.verdict import OPEN, SILENCE, SPEAKER, UNDECIDED, VERDICT, Evidence, Judge, Opinion
 from streamid.jit import kernel
 from streamid.models.changes import DIMENSIONS
+from streamid.models.voiceprint import SEGMENT_FRAMES
 
 RULES: tuple[Rule, ...] = ("product", "vote", "combo", "fused")
 FUSED = RULES.index("fused")
@@ -34,7 +34,10 @@ class Budget(Protocol):
     def spare(self) -> float:
         """The share of its savings that is left. It is negative while they are overdrawn."""
 
-    def spending(self) -> AbstractContextManager[object]: ...
+    def start(self) -> None:
+        """An embedding begins. It is charged with the judgements that follow, which would not be made without it."""
+
+    def stop(self) -> None: ...
 
 
 class Decisions(NamedTuple):
@@ -137,8 +140,6 @@ class Engine:
         stream["reserve"] = CHECKING if keep else LOOKING  # a new gallery is not to take the whole budget at once
         for turn in conversation.turns:
             turn.judged = False
-        for cluster in conversation.clusters:
-            cluster.weighed = None
         if not keep:
             stream["verdict"]["state"], stream["verdict"]["claim"], stream["verdict"]["rows"] = UNDECIDED, OPEN, 0
             for holder in (*conversation.turns, *conversation.clusters):
@@ -153,8 +154,7 @@ class Engine:
             marks, verdicts, nominations, turns = framed.cut.marks, np.zeros(len(framed.cut.marks), VERDICT), [], []
             self._tracker.spare = self._spare()
             for reason, slot, frame, mark in self._tracker.follow(self._heard(framed, bands, telephone), verdicts):
-                with self._budget.spending() if self._budget else nullcontext():
-                    nominations += self._nomination(frame, mark, slot, self._diarizer.serve(reason, slot))
+                nominations += self._nomination(frame, mark, slot, self._diarizer.serve(reason, slot))
                 turns += [(mark, turn) for turn in self.take_turns()]
                 self._tracker.spare = self._spare()
             as_telephone = None
@@ -178,19 +178,31 @@ class Engine:
         self.end_turns(slots)
         verdicts, summaries, conversations = np.zeros(len(slots), VERDICT), [], self._diarizer.conversations
         for verdict, slot in zip(verdicts, slots, strict=True):
-            summaries.append(
-                summary := summarise(conversations.pop(slot), self._tracker.arrays.voices[slot], self.judge)
-            )
+            conversation = conversations.pop(slot)
+            summaries.append(summary := summarise(conversation, self._tracker.arrays.voices[slot], self.judge))
             summary.opinion.write(verdict)
+            if not summary.people:
+                self._guess(slot, conversation.info)._replace(state=SILENCE, claim=summary.opinion.claim).write(verdict)
             verdict["label"] = summary.people[0].labels[0] if summary.people else 0
-        positions = self.frontend.framer.positions(slots)
+        self._tracker.spare, positions = self._spare(), self.frontend.framer.positions(slots)
         return self._decide(np.array(slots), positions, verdicts, self.rules.whole(slots)), summaries
+
+    def _guess(self, slot: int, info: StreamInfo) -> Opinion:
+        """Who is nearest to the scraps of a stream that had too little speech for a turn."""
+        written, band = self._ring.written(slot), int(self._tracker.arrays.streams[slot]["band"])
+        frames = range(max(written - SEGMENT_FRAMES, 0), written)
+        prints = self._embed(slot, frames, self._schedule.bands(band), CHECKING) if frames and self.gallery else {}
+        return self.judge(Evidence(band, prints, None, surely_speech=False), info, whole=True)
 
     def verdict(self, slot: int) -> np.void:
         return self._tracker.arrays.streams[slot]["verdict"]
 
     def _spare(self) -> float:
-        return self._budget.spare() if self._budget else np.inf
+        """Once what has been spent is paid."""
+        if not self._budget:
+            return np.inf
+        self._budget.stop()
+        return self._budget.spare()
 
     def _align(self, framed: Framed, chosen: Ints, band: int) -> Aligned | None:
         if not len(chosen):
@@ -211,6 +223,8 @@ class Engine:
             return {}
         frames = frames if spare > 0 else frames[-OVERDRAWN_FRAMES:]
         self.embeddings += len(bands)
+        if self._budget:
+            self._budget.start()
         return {band: self._model.extractor.voiceprint([self._ring.speech(slot, frames, band)], band) for band in bands}
 
     def _nomination(self, frame: int, mark: int, slot: int, served: tuple[Opinion, Stretch] | None) -> list[Nomination]:
@@ -240,10 +254,9 @@ def _apply_rule(
     """Until a voice has been embedded, product stands in for fused. Any rule's name needs the fused verdict."""
     for index in range(len(verdicts)):
         verdict, fused = verdicts[index], verdicts[index]["rows"][0] - 1
-        leaders[index, :FUSED], leaders[index, FUSED] = (
-            tallied[index],
-            fused if fused != NOBODY else tallied[index, PRODUCT],
-        )
+        for paper_rule in range(FUSED):
+            leaders[index, paper_rule] = tallied[index, paper_rule]
+        leaders[index, FUSED] = fused if fused != NOBODY else tallied[index, PRODUCT]
         best[index] = leaders[index, rule] if leaders[index, rule] != NOBODY else leaders[index, FUSED]
         if verdict["state"] == SPEAKER and best[index] != fused:
             verdict["state"] = UNDECIDED

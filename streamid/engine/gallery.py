@@ -15,13 +15,15 @@ from streamid.engine.banks import Bank, build_bank
 from streamid.models.arrays import Arrays
 from streamid.models.calibration import MAX_PEERS, Thresholds
 from streamid.models.model import Model
-from streamid.models.products import nearest
 from streamid.models.scoring import normalise
+from streamid.models.sketches import Sketches, nearest, sketch
 from streamid.models.space import Pairs, Probe
 from streamid.models.voiceprint import Voiceprint
 
-SHORTLIST = 8  # voices that are scored in full, of those whose embeddings are nearest
+SHORTLIST = 8  # voices that are scored in full, of those whose sketches are nearest
+MAX_SCORED = 64  # voices in a gallery, for all to be scored in full. Half of them are, as peers, in any case
 MAX_BANK_VOICES = 256  # beyond that, the default's paper rules run over each stream's shortlist
+NOT_RESIDENT = -1  # the place of a voice whose record is fetched each time: all but the peers, in such a gallery
 
 Prints = dict[int, Voiceprint]  # of the same speech, by band
 
@@ -33,7 +35,7 @@ class Entry(NamedTuple):
     name: str
     groups: tuple[str, ...]
     version: str  # changes with its recordings
-    embeddings: tuple[bytes, ...]  # int8, by band; empty for a band that it has no audio in
+    sketches: tuple[bytes, ...]  # of its embeddings, by band; empty for a band that it has no audio in
 
 
 class Gallery:
@@ -50,10 +52,10 @@ class Gallery:
         self.thresholds = thresholds or model.calibration.thresholds
         self.entries = sorted(entries, key=lambda entry: entry.name)
         self.names = tuple(entry.name for entry in self.entries)
-        self.wide = np.array([bool(entry.embeddings[WIDE]) for entry in self.entries], np.bool_)
+        self.wide = np.array([bool(entry.sketches[WIDE]) for entry in self.entries], np.bool_)
         self.mixed_bands = not self.wide.all()
-        self._embeddings: dict[int, np.ndarray] = {}
-        self._peers: dict[tuple[int, int], tuple[list[int], np.ndarray]] = {}
+        self._sketches: dict[int, Sketches] = {}
+        self._residents: dict[int, tuple[Ints, np.ndarray]] = {}
 
     def __reduce__(self) -> Any:
         """Whole, for a process that may not have the models folder, and without what is packed for this CPU."""
@@ -124,51 +126,54 @@ class Gallery:
 
     def shortlist(self, probes: Sequence[Probe], members: Ints | None = None) -> Ints:
         rows = np.arange(len(self)) if members is None else members
-        if len(rows) <= SHORTLIST or len(self) == self.peers:  # those are scored anyway
+        if len(rows) <= SHORTLIST or len(self) <= MAX_SCORED:
             return rows
         found = [
-            nearest(self._matrix(probe.band), self._served(probes, probe, rows), probe.embedding, SHORTLIST)
+            nearest(self._matrix(probe.band), self._served(probes, probe, rows), sketch(probe.embedding), SHORTLIST)
             for probe in probes
         ]
         return np.sort(np.concatenate(found))
 
     def score(self, probes: Sequence[Probe], rows: Ints, with_peers: bool = True) -> np.ndarray:
         """Deviations above a stranger, on the scale of the best of them. One that cannot be compared gets -inf."""
-        space, peers, compared, parts = self.model.space, self.peers * with_peers, list[int](), []
+        peers, found = self.peers * with_peers, []
+        wanted = np.concatenate([np.arange(peers), rows[rows >= peers]])
         for probe in probes:
-            found = [self._peer_records(probes, probe)] if peers else []
-            if len(more := rows[rows >= peers]):
-                found.append(self._records(self._served(probes, probe, more), probe.band))
-            for held, records in found:
-                parts += [space.pairs(probe, records)] if held else []
-                compared += held
-        places = dict(zip(compared, range(len(compared)), strict=True))
-        chosen, scores = np.array([places.get(row, -1) for row in rows.tolist()], np.int64), np.full(len(rows), -np.inf)
-        if len(known := np.flatnonzero(chosen >= 0)):
-            pairs = parts[0] if len(parts) == 1 else Pairs.join(parts)
-            fitted = self.model.calibration.normalisation
-            scores[known] = normalise(pairs, fitted, chosen[known], np.flatnonzero(np.array(compared) < peers))
-        return scores
+            found += self._compare(probe, self._served(probes, probe, wanted))
+        compared, parts = zip(*found, strict=True)
+        voices, pairs = found[0] if len(found) == 1 else (np.concatenate(compared), Pairs.join(parts))
+        return normalise(pairs, self.model.calibration.normalisation, voices, rows, peers)
 
-    def _records(self, rows: Ints, band: int) -> tuple[list[int], np.ndarray]:
-        """The rows that have a record in the band, and those records."""
+    def _compare(self, probe: Probe, rows: Ints) -> list[tuple[Ints, Pairs]]:
+        """Those of the rows that have a record in the probe's band, in parts, each with its pairs."""
+        if probe.band not in self._residents:
+            everyone = np.arange(len(self) if len(self) <= MAX_BANK_VOICES else self.peers)
+            held, records = self._records(everyone, probe.band)
+            places = np.full(len(self), NOT_RESIDENT)
+            places[held] = np.arange(len(held))
+            self._residents[probe.band] = places, records
+        (places, records), space = self._residents[probe.band], self.model.space
+        resident = places[rows] != NOT_RESIDENT
+        found = [(held := rows[resident], space.pairs(probe, records, places[held]))]
+        if len(held) < len(rows):
+            held, records = self._records(rows[~resident], probe.band)
+            found.append((held, space.pairs(probe, records)))
+        return found
+
+    def _records(self, rows: Ints, band: int) -> tuple[Ints, np.ndarray]:
+        """The rows that have a record in the band, and those records, packed."""
         voices = ((row, self.fetch(self.entries[row])) for row in rows.tolist())
         found = {row: voice[BANDS[band]] for row, voice in voices if voice and BANDS[band] in voice}
-        return list(found), self.model.space.unpack(np.concatenate([np.zeros(0, np.uint8), *found.values()]), band)
-
-    def _peer_records(self, probes: Sequence[Probe], probe: Probe) -> tuple[list[int], np.ndarray]:
-        if (key := (probes[0].band, probe.band)) not in self._peers:
-            self._peers[key] = self._records(self._served(probes, probe, np.arange(self.peers)), probe.band)
-        return self._peers[key]
+        return np.array(list(found), np.int64), np.concatenate([np.zeros(0, np.uint8), *found.values()])
 
     def _served(self, probes: Sequence[Probe], probe: Probe, rows: Ints) -> Ints:
         if probes[0].band == TELEPHONE or not self.mixed_bands:
             return rows
         return rows[self.wide[rows] == (probe.band == WIDE)]
 
-    def _matrix(self, band: int) -> np.ndarray:
-        if band not in self._embeddings:
-            absent = bytes(self.model.space.dimensions)
-            joined = bytearray().join(entry.embeddings[band] or absent for entry in self.entries)
-            self._embeddings[band] = np.frombuffer(joined, np.int8).reshape(len(self), -1)
-        return self._embeddings[band]
+    def _matrix(self, band: int) -> Sketches:
+        if band not in self._sketches:
+            absent = bytes(len(self.entries[0].sketches[TELEPHONE]))  # every voice has that band
+            joined = bytearray().join(entry.sketches[band] or absent for entry in self.entries)
+            self._sketches[band] = np.frombuffer(joined, np.uint64).reshape(len(self), -1)
+        return self._sketches[band]

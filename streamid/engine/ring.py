@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamid.dsp.fbank import Fbanks
-from streamid.dsp.lanes import Floats
+from streamid.dsp.lanes import Floats, padded
 from streamid.dsp.presets import FRONTENDS, TELEPHONE, WIDE
 from streamid.dsp.slots import Slots
-from streamid.jit import inlined
+from streamid.jit import inlined, kernel
 from streamid.models.voiceprint import Speech
 
 CAPACITY = 256  # frames: a segment, and the second in which a change of voice may yet be noticed
@@ -48,12 +48,37 @@ class SpeechRing(Slots[Ring]):
         self.arrays.counts[slot]["taken"] += len(frames)
 
     def speech(self, slot: int, frames: range, band: int) -> Speech:
-        ring, rows = self.arrays, np.arange(frames.start, frames.stop) % CAPACITY
-        flags, features = ring.flags[slot, rows], ring.features[slot, rows, : _DIMENSIONS[band]]
-        if band == TELEPHONE and ring.telephone.size:
-            features = np.where(flags["band"][:, None] == WIDE, ring.telephone[slot, rows], features)
-        features = features * np.float32(1 / STEPS_PER_UNIT)
-        return Speech(ring.fbanks[slot, rows], features, flags["scored"][:, band] > 0, flags["speech"])
+        return Speech(*_recall(*self.arrays[1:], slot, frames.start, len(frames), band, _DIMENSIONS[band]))
+
+
+@kernel
+def _recall(
+    flags: np.ndarray,
+    fbanks: Fbanks,
+    features: np.ndarray,
+    telephone: np.ndarray,
+    slot: int,
+    first: int,
+    count: int,
+    band: int,
+    dimensions: int,
+) -> tuple[Fbanks, Floats, np.ndarray, np.ndarray]:
+    logs, rows = (
+        np.empty((count, fbanks.shape[2]), np.int16),
+        np.zeros((count, padded(dimensions)), np.float32),
+    )
+    scored, speech = np.empty(count, np.bool_), np.empty(count, np.bool_)
+    for index in range(count):
+        at = (first + index) % CAPACITY
+        flag, log, row = flags[slot, at], logs[index], rows[index]
+        scored[index], speech[index] = flag["scored"][band], flag["speech"]
+        again = band == TELEPHONE and flag["band"] == WIDE and telephone.size > 0
+        kept_log, kept_row = fbanks[slot, at], telephone[slot, at] if again else features[slot, at]
+        for column in range(len(log)):
+            log[column] = kept_log[column]
+        for column in range(dimensions):
+            row[column] = kept_row[column] * np.float32(1 / STEPS_PER_UNIT)
+    return logs, rows, scored, speech
 
 
 @inlined

@@ -1,15 +1,14 @@
 """Which speech is embedded: only what can change an answer, and under a CPU budget the most needed first."""
 
-import bisect
 from typing import NamedTuple
 
 from streamid.config.engine import NO_INFO
-from streamid.dsp.presets import FRAMES_PER_SECOND, TELEPHONE
+from streamid.dsp.presets import FRAMES_PER_SECOND, TELEPHONE, WIDE
 from streamid.engine.clusters import Cluster
 from streamid.engine.conversation import Conversation
 from streamid.engine.tally import NOBODY
 from streamid.engine.tracker import MIN_TURN_FRAMES, NEVER, Stretch
-from streamid.engine.verdict import OPEN, SPEAKER, UNKNOWN, Evidence, Judge, Opinion
+from streamid.engine.verdict import OPEN, SPEAKER, UNDECIDED, UNKNOWN, Evidence, Judge, Opinion
 from streamid.models.changes import SPEECH
 
 # The share of the CPU budget's savings that each kind of embedding must leave. A look can wait its turn, but a commit
@@ -23,8 +22,9 @@ SAMPLE_FRAMES = 75  # of a settled voice's segment, to check that it is still th
 UNCHECKED_SHARE = 0.4  # of a lone voice's speech may go by between samples, so a long call needs few
 DOUBTFUL_RATIO = -12.0  # the change model's log-likelihood ratio for a segment, under which it is sampled anyway
 
-LOOK_FRAMES = (MIN_TURN_FRAMES + 1, 22, 33, 47, 70, 105, 150)  # of speech into a turn, while it has no answer
-PATIENT_FRAMES, LONE_PATIENT_FRAMES = 100, 40  # after which an unknown turn waits for its commit; or a lone voice's
+# Frames of speech into a turn, while it has no answer. One like a settled, lone voice gets every other look.
+LOOK_FRAMES = (22, 33, 47, 70, 105, 150)
+PATIENT_FRAMES = 100  # after which an unknown turn waits for its commit
 CONFIRMING_SECONDS, ENOUGH_CONFIDENCE = 1.0, 0.95  # of speech after a change; and of a name, for the looks to stop
 
 
@@ -48,16 +48,18 @@ class Schedule:
         self.judge, self._thorough = judge, thorough
         self.reports_turns = self.reports_verdicts = True
 
+    def bands(self, band: int) -> list[int]:
+        """Those that speech in this band is embedded in."""
+        return [WIDE, TELEPHONE] if band == WIDE and self.judge.gallery.mixed_bands else [band]
+
     def is_settled(self, cluster: Cluster, band: int) -> bool:
-        bands = {band, TELEPHONE if self.judge.gallery.mixed_bands else band}
-        seconds = min(cluster.prints[each].seconds if each in cluster.prints else 0 for each in bands)
+        """More of its speech is unlikely to change its answer."""
+        seconds = min(cluster.prints[each].seconds if each in cluster.prints else 0 for each in self.bands(band))
         if not MIN_SETTLED_SECONDS <= seconds < ENOUGH_SECONDS or not len(self.judge.gallery):
             return seconds >= ENOUGH_SECONDS
-        if cluster.weighed is not cluster.prints:
-            opinion = self.judge(Evidence(band, cluster.prints, None, True), NO_INFO, whole=True)
-            bar = self.judge.threshold(len(self.judge.gallery)) + SETTLED_MARGIN
-            cluster.weighed, cluster.clear = cluster.prints, opinion.state == SPEAKER and opinion.scores[0] >= bar
-        return cluster.clear
+        opinion = self.judge(Evidence(band, cluster.prints, None, True), NO_INFO, whole=True)
+        bar = self.judge.threshold(len(self.judge.gallery)) + SETTLED_MARGIN
+        return bool(opinion.state == SPEAKER and opinion.scores[0] >= bar)
 
     def commit(
         self, conversation: Conversation, expected: Cluster | None, segment: Stretch, frames: range, ratio: float
@@ -67,36 +69,47 @@ class Schedule:
         if turn.prints and len(frames) <= 2 * MIN_TURN_FRAMES:
             return Commit(frames[:0], CHECKING, False)
         if not (expected and self.is_settled(expected, segment.band)) or self._thorough or conversation.info.claim:
-            return Commit(frames, LEARNING if any(each.prints for each in conversation.clusters) else FIRST, True)
-        sample = frames[-SAMPLE_FRAMES:]
+            return Commit(frames, LEARNING if conversation.clusters.embedded else FIRST, True)
+        sample, state = frames[-SAMPLE_FRAMES:], turn.held.state if turn.held else UNDECIDED
         alarmed = not turn.cluster and (conversation.previous or (turn.held and turn.held_as is not expected))
         overdue = conversation.unchecked_seconds >= UNCHECKED_SHARE * conversation.seconds
         if alarmed or overdue or expected is not lone or ratio < DOUBTFUL_RATIO:
             return Commit(sample, FOLLOWING, True)
-        if self.reports_turns and not (turn.held and turn.held.state in (SPEAKER, UNKNOWN)):
+        if self.reports_turns and state == UNDECIDED:
             return Commit(frames, FOLLOWING, False)
-        return Commit(sample if self.reports_verdicts and turn.cluster else frames[:0], CHECKING, False)
+        # In one room the change model takes many people for one, so a name that is showing is checked all along.
+        showing = self.reports_verdicts and turn.cluster and state == SPEAKER
+        return Commit(sample if showing else frames[:0], CHECKING, False)
 
     def first_look(self, conversation: Conversation) -> Look:
-        """Of the turn after a pause."""
-        return Look(MIN_TURN_FRAMES, NEVER, _reserve(conversation))
-
-    def next_look(self, conversation: Conversation, stretch: Stretch, opinion: Opinion) -> Look:
-        turn, spoken = conversation.turn, float(stretch.sums[SPEECH])
-        answered = opinion.state == SPEAKER and opinion.confidence[0] >= ENOUGH_CONFIDENCE
-        answered &= not (conversation.info.claim and opinion.claim == OPEN)
-        confirming = answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS
-        alone = not (conversation.clusters or len(self.judge.gallery))
-        usual = turn.held_as and turn.held_as is conversation.clusters.lone_voice() and spoken >= LONE_PATIENT_FRAMES
-        patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone or usual)
-        later = () if answered or patient else LOOK_FRAMES[bisect.bisect(LOOK_FRAMES, spoken * 1.15) :]
-        later = (round(CONFIRMING_SECONDS * FRAMES_PER_SECOND),) if confirming else later
-        unpaid = turn.cluster and not turn.prints  # the budget did not cover its commit
-        starved = unpaid and opinion.best == NOBODY and opinion.state != UNKNOWN
+        """Of a turn that begins in silence. Only a voice that has spoken before can be known by a word."""
         return Look(
-            later[0] if later else spoken + 1 if starved else NEVER,
+            MIN_TURN_FRAMES if conversation.clusters else LOOK_FRAMES[0], MIN_TURN_FRAMES, _reserve(conversation)
+        )
+
+    def next_look(self, conversation: Conversation, stretch: Stretch, opinion: Opinion, sure: bool) -> Look:
+        """`sure` that the turn is the voice that it is held as."""
+        turn, spoken = conversation.turn, float(stretch.sums[SPEECH])
+        settled = bool(turn.held_as and self.is_settled(turn.held_as, stretch.band))
+        named = opinion.state == SPEAKER and (settled or opinion.confidence[0] >= ENOUGH_CONFIDENCE)
+        usual = settled and turn.held_as is conversation.clusters.lone_voice()
+        answered = named or (usual and sure and opinion.state == UNKNOWN)
+        answered &= not (conversation.info.claim and opinion.claim == OPEN)
+        alone = not (conversation.clusters or len(self.judge.gallery))
+        patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone)
+        later = [frames for frames in LOOK_FRAMES[:: 1 + usual] if frames > spoken * 1.15]
+        if answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS:
+            at: float = round(CONFIRMING_SECONDS * FRAMES_PER_SECOND)
+        elif later and not (answered or patient):
+            at = later[0]
+        else:
+            at = NEVER
+        # The budget did not cover its commit.
+        starved = turn.cluster and not turn.prints and opinion.best == NOBODY and opinion.state != UNKNOWN
+        return Look(
+            spoken + 1 if starved and at == NEVER else at,
             NEVER if answered or turn.cluster else spoken * 1.2 + 1,
-            FIRST if starved and not any(each.prints for each in conversation.clusters) else _reserve(conversation),
+            FIRST if starved and not conversation.clusters.embedded else _reserve(conversation),
         )
 
 

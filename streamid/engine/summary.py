@@ -30,7 +30,7 @@ MINOR_SHARE, MINOR_SECONDS = 0.2, 1.2  # other people who say less than either d
 LIKE_STRANGERS = 0.03  # two clusters are one person if they are more alike than all but this share of strangers
 SHORT_SECONDS = 3.0  # less speech can show less likeness, and is more often a false split, so the share grows
 # Or if one is named, the other is more like that voice than all but the first share, and like it than the second.
-LIKE_THE_SAME_VOICE, SOMEWHAT_ALIKE = 0.1, 0.3
+LIKE_THE_SAME_VOICE, SOMEWHAT_ALIKE = 0.1, 0.1
 
 
 class Person(NamedTuple):

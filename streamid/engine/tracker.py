@@ -55,6 +55,7 @@ _STREAM = np.dtype(
         ("steps", "i8"),  # that are finished, of those kept
         ("changed", "i8"),  # how many of them the next voice has spoken
         ("voice", "i8"),  # plus one; 0 until the turn has been given to one
+        ("voices", "i8"),  # that the stream has heard
         ("look_at", "i8"),  # frames of speech into the turn
         ("look_if_quiet", "i8"),
         ("reserve", "f8"),  # of the CPU budget, that the look must leave
@@ -171,6 +172,9 @@ class Tracker(Slots[_State]):
         stream["look_at"], stream["after_pause"], stream["verdict"]["state"] = 0, 0, UNDECIDED
         return stretch
 
+    def count_voices(self, slot: int, voices: int) -> None:
+        self.arrays.streams[slot]["voices"] = voices
+
     def plan_look(self, slot: int, at: float, if_quiet: float, reserve: float) -> None:
         stream = self.arrays.streams[slot]
         stream["look_at"], stream["look_if_quiet"], stream["reserve"] = at, if_quiet, reserve
@@ -201,7 +205,7 @@ def _scale(stream: np.void) -> float:
 @inlined
 def _begin_turn(stream: np.void, turn: Floats, frame: np.void) -> None:
     stream["open"], stream["start"], stream["steps"], stream["band"] = 1, frame["end"] - FRAME_TICKS, 0, frame["band"]
-    stream["look_at"], stream["after_pause"] = max(stream["look_at"], MIN_TURN_FRAMES), 1
+    stream["after_pause"] = 1
     stream["verdict"]["state"], stream["verdict"]["label"] = UNDECIDED, max(stream["verdict"]["label"], 1)
     for column in range(ROW):
         turn[column] = 0
@@ -243,13 +247,13 @@ def _end_step(state: _State, model: ChangeModel, slot: int, work: Floats) -> boo
     if stream["steps"] > 1:
         follow_scale(stream["scale"], steps[1], steps[2])
     scale = 1.0 + stream["scale"]["excess"]
-    voices, known, others = state.voices[slot, stream["band"]], work[2], 0
+    voices, known, others = state.voices[slot, stream["band"]][: stream["voices"]], work[2], 0
     own = stream["voice"] - 1 if stream["voice"] else _likeliest(model, turn, voices, scale)
     for column in range(ROW):
         turn[column] += steps[0, column]
         steps[0, column] = 0
         known[column] = turn[column] + (voices[own, column] if own >= 0 else 0)
-    for voice in range(MAX_VOICES):
+    for voice in range(len(voices)):
         if voices[voice, SCORED] and voice != own:
             for column in range(ROW):
                 work[3 + others, column] = voices[voice, column]

@@ -7,8 +7,8 @@ import numpy as np
 from streamid.config.engine import NO_WATCH, StreamInfo, WatchSettings
 from streamid.dsp.lanes import Ints
 from streamid.engine.gallery import MAX_BANK_VOICES, SHORTLIST, Gallery, Prints
+from streamid.engine.search import Memory, Ranking, Search
 from streamid.engine.tally import NOBODY
-from streamid.models.space import Probe
 from streamid.names import clean_name
 
 STATES: Final = ("speaker", "unknown", "undecided", "silence")
@@ -87,6 +87,7 @@ class Judge:
         self, gallery: Gallery, stranger_rate: float, watch: WatchSettings = NO_WATCH, only: str | None = None
     ) -> None:
         self.gallery, self._rate, self._only = gallery, stranger_rate, only
+        self._tail, self._memory = gallery.thresholds.tail(gallery.peers - 1), Memory()
         listed = [gallery.groups[group] for group in map(clean_name, watch.groups) if group in gallery.groups]
         self._watched, self._alarm_rate = np.unique(np.concatenate(listed)) if listed else None, watch.false_alarm_rate
 
@@ -97,99 +98,90 @@ class Judge:
     def threshold(self, voices: int, share: float = WHOLE_SHARE) -> float:
         """A claim is a gallery of one."""
         share *= ALONE_SHARE if self.gallery.peers == 1 else 1
-        return self.gallery.thresholds.threshold(voices, min(self._rate * share, 0.5), self.gallery.peers - 1)
+        return self._tail.quantile(min(self._rate * share, 0.5) / voices)
 
     def __call__(self, evidence: Evidence, info: StreamInfo, whole: bool, held: Opinion | None = None) -> Opinion:
         """`held` is the last opinion of the same voice, against this gallery."""
         if evidence.band not in evidence.pooled:
             return NO_OPINION
-        probes = self._probes(evidence.pooled, evidence.band)
-        opinion = self._of_turn(probes, evidence, info, whole, held)
-        return opinion if self._watched is None else self._watching(opinion, probes, evidence, self._watched)
+        pooled = Search(self.gallery, evidence.pooled, evidence.band, self._memory)
+        opinion = self._of_turn(pooled, evidence, info, whole, held)
+        return opinion if self._watched is None else self._watching(opinion, pooled, evidence, self._watched)
 
-    def _watching(self, opinion: Opinion, probes: list[Probe], evidence: Evidence, listed: Ints) -> Opinion:
+    def _watching(self, opinion: Opinion, heard: Search, evidence: Evidence, listed: Ints) -> Opinion:
         """The list is a gallery of its own, whoever else is enrolled, claimed or in the stream's group."""
-        gallery = self.gallery
-        if not evidence.surely_speech or evidence.pooled[evidence.band].seconds < MIN_WATCHED_SECONDS:
+        if not evidence.surely_speech or heard.seconds < MIN_WATCHED_SECONDS:
             return opinion
-        scores = gallery.score(probes, rows := gallery.shortlist(probes, listed))
+        rows, scores = heard.best(listed, WatchSettings)
         rate = self._alarm_rate * WATCH_SHARE / evidence.ordinal**2
-        if scores.max(initial=-np.inf) < gallery.thresholds.threshold(len(listed), rate, gallery.peers - 1):
+        if not len(rows) or scores[0] < self._tail.quantile(rate / len(listed)):
             return opinion
-        return opinion._replace(watched=int(rows[scores.argmax()]), watched_score=float(scores.max()))
+        return opinion._replace(watched=int(rows[0]), watched_score=float(scores[0]))
 
     def _of_turn(
-        self, probes: list[Probe], evidence: Evidence, info: StreamInfo, whole: bool, held: Opinion | None
+        self, heard: Search, evidence: Evidence, info: StreamInfo, whole: bool, held: Opinion | None
     ) -> Opinion:
-        own = self._probes(evidence.own, evidence.band) if evidence.own else None
-        pooled = self._opinion(probes, evidence, info, whole, held, own)
-        if pooled.state == SPEAKER or not (own and evidence.own):
+        own = Search(self.gallery, evidence.own, evidence.band, self._memory) if evidence.own else None
+        pooled = self._opinion(heard, own, evidence, info, whole, held)
+        if pooled.state == SPEAKER or not own:
             return pooled
         # The turn may have been put with the wrong voice, so it has a chance of its own.
         near = np.sort(pooled.rows) if evidence.sure and len(self.gallery) > MAX_BANK_VOICES else None  # saves a search
-        alone = self._opinion(own, evidence._replace(pooled=evidence.own), info, whole, None, None, near)
+        alone = self._opinion(own, None, evidence, info, whole, None, near)
         if alone.state == SPEAKER or (alone.claim == ACCEPTED != pooled.claim):
             return alone
         stays = evidence.sure or alone.state == UNKNOWN or (held and held.state == UNKNOWN)
         return pooled if stays else pooled._replace(state=UNDECIDED)
 
-    def _is_own(self, own: list[Probe], row: Ints, share: float, sure: bool) -> bool:
-        """Whether a turn's own speech bears out its cluster's name. A large gallery's peers may all be unlike both."""
-        gallery = self.gallery
-        bar = gallery.thresholds.alone.quantile(LIKE_THE_NAMED)
-        if not sure and len(gallery) > MAX_BANK_VOICES and gallery.score(own, row, with_peers=False)[0] < bar:
+    def _is_own(self, own: Search, row: int, sure: bool) -> bool:
+        """Whether a turn's own speech bears out its cluster's name. The peers may all be unlike both."""
+        if not sure and own.score(row, with_peers=False) < self.gallery.thresholds.alone.quantile(LIKE_THE_NAMED):
             return False
-        return bool(gallery.score(own, row)[0] >= self.threshold(1, share))
+        return own.score(row) >= self.threshold(1, SURE_OWN_SHARE if sure else OWN_SHARE * _fullness(own.seconds))
 
-    def _probes(self, prints: Prints, band: int) -> list[Probe]:
-        return self.gallery.probes(prints, band) if len(self.gallery) else []
+    def _rank(self, heard: Search, info: StreamInfo, near: Ints | None) -> tuple[Ranking, int]:
+        """With how many voices may be named."""
+        members = self.gallery.rows_of([self._only]) if self._only else self.gallery.members(info.group)
+        ranking = heard.best(members, info.group) if near is None else heard.best(near, near.tobytes())
+        return ranking, len(self.gallery if members is None else members)
 
     def _opinion(
         self,
-        probes: list[Probe],
+        heard: Search,
+        own: Search | None,
         evidence: Evidence,
         info: StreamInfo,
         whole: bool,
         held: Opinion | None,
-        own: list[Probe] | None,
         near: Ints | None = None,
     ) -> Opinion:
-        gallery = self.gallery
-        members = gallery.rows_of([self._only]) if self._only else gallery.members(info.group)
-        seconds, voices = evidence.pooled[evidence.band].seconds, len(gallery if members is None else members)
+        gallery, seconds = self.gallery, heard.seconds
         nameable = evidence.surely_speech and seconds >= MIN_NAMED_SECONDS
         share = WHOLE_SHARE if whole else LOOK_SHARE * _fullness(seconds) ** 3
         share /= 1 if own or not evidence.own else evidence.chances
-        own_seconds = evidence.own[evidence.band].seconds if evidence.own else seconds
-        own_share = SURE_OWN_SHARE if evidence.sure else OWN_SHARE * _fullness(own_seconds)
         doubt = WHOLE_SHARE * (1 + DOUBT_SECONDS / seconds)
 
-        def answer(row: Ints, score: float, among: int, was_yes: bool, was_no: bool, part: float = 1) -> bool | None:
+        def answer(row: int, score: float, among: int, was_yes: bool, was_no: bool, part: float = 1) -> bool | None:
             if nameable and score >= self.threshold(among, HOLD_SHARE if was_yes else share * part):
-                return True if not own or self._is_own(own, row, own_share, evidence.sure) else None
+                return True if not own or self._is_own(own, row, evidence.sure) else None
             settled = was_no or seconds >= SETTLED_SECONDS or score < self.threshold(among, doubt)
             return False if settled and seconds >= MIN_UNKNOWN_SECONDS else None
 
-        rows = gallery.shortlist(probes, members) if near is None else near
-        scores = gallery.score(probes, rows) if len(rows) else np.zeros(0)
-        opinion = NO_OPINION._replace(claim=REJECTED if info.claim else OPEN)  # if they are not enrolled
+        claim, claim_score = REJECTED if info.claim else OPEN, -np.inf  # if they are not enrolled
         if info.claim and info.claim in gallery.rows:
-            row, was = gallery.rows_of([info.claim]), held.claim if held else OPEN
-            score = float((scores if self._only else gallery.score(probes, row))[0])
-            claim = {True: ACCEPTED, False: REJECTED, None: OPEN}[
-                answer(row, score, 1, was == ACCEPTED, was == REJECTED, 1 if whole else CLAIM_SHARE)
-            ]
-            opinion = opinion._replace(claim=claim, claim_score=score)
-        if not len(order := np.argsort(-scores, kind="stable")[: min(np.isfinite(scores).sum(), SHORTLIST)]):
-            return opinion._replace(state=UNKNOWN if not voices and seconds >= MIN_NAMED_SECONDS else UNDECIDED)
-        rows, scores = rows[order], scores[order]
-        odds = np.exp(gallery.thresholds.log_odds(scores, seconds).clip(-200, 200))
-        was_named = bool(held and held.state == SPEAKER and held.best == rows[0])
-        named = answer(rows[:1], scores[0], voices, was_named, bool(held and held.state == UNKNOWN))
-        state = UNKNOWN if named is False else SPEAKER if named and odds[0] >= MIN_LEAD * odds.sum() else UNDECIDED
-        return opinion._replace(
-            state=state, rows=rows, scores=scores, confidence=odds / (odds.sum() + STRANGER_ODDS * voices)
-        )
+            row, was = gallery.rows[info.claim], held.claim if held else OPEN
+            claim_score = heard.score(row)
+            accepted = answer(row, claim_score, 1, was == ACCEPTED, was == REJECTED, 1 if whole else CLAIM_SHARE)
+            claim = OPEN if accepted is None else ACCEPTED if accepted else REJECTED
+        (rows, scores), voices = self._rank(heard, info, near)
+        if not len(rows):
+            state = UNKNOWN if not voices and seconds >= MIN_NAMED_SECONDS else UNDECIDED
+            return NO_OPINION._replace(state=state, claim=claim, claim_score=claim_score)
+        odds, best = np.exp(np.minimum(gallery.thresholds.log_odds(scores, seconds), 200)), int(rows[0])
+        was_named, all_odds = bool(held and held.state == SPEAKER and held.best == best), odds.sum()
+        named = answer(best, scores[0], voices, was_named, bool(held and held.state == UNKNOWN))
+        state = UNKNOWN if named is False else SPEAKER if named and odds[0] >= MIN_LEAD * all_odds else UNDECIDED
+        return Opinion(state, rows, scores, odds / (all_odds + STRANGER_ODDS * voices), claim, claim_score)
 
 
 def _fullness(seconds: float) -> float:

@@ -47,12 +47,9 @@ class _RememberingEmbedder:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._embedder, name)
 
-    def embed(self, fbanks: Sequence[Floats]) -> list[Floats]:
-        return list(map(self._embed, fbanks))
-
-    def _embed(self, fbank: Floats) -> Floats:
+    def embed(self, fbank: Floats) -> Floats:
         if (embedding := self._known.get(key := hashlib.sha256(fbank.tobytes()).digest())) is None:
-            (embedding,) = self._embedder.embed([fbank])
+            embedding = self._embedder.embed(fbank)
             if len(self._known) < MAX_REMEMBERED:
                 self._known[key] = embedding
         return embedding

@@ -53,11 +53,11 @@ class Aligner:
         return alignment
 
     def statistics(self, features: Floats) -> Floats:
-        """Baum-Welch statistics: each Gaussian's occupancy and weighted sum, as [gaussian, 1 + dimension]."""
-        rows = padded_rows(features)
+        """Baum-Welch statistics: each Gaussian's occupancy and weighted sum, as [gaussian, 1 + padded dimension]."""
+        rows = padded_rows(features) if features.shape[1] % WIDTH else np.ascontiguousarray(features, np.float32)
         sums = np.zeros((self.gaussians, 1 + rows.shape[1]), np.float32)
         _accumulate(rows, *self.align(rows, np.arange(len(rows))), sums)
-        return sums[:, : 1 + features.shape[1]]
+        return sums
 
 
 class GaussianMaps:

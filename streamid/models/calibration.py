@@ -56,9 +56,12 @@ class Thresholds(msgspec.Struct, frozen=True):
 
     def threshold(self, voices: int, stranger_rate: float, peers: int | None = None) -> float:
         """The score that so many of strangers reach for any one of so many voices."""
-        few, many = peer_shares(voices - 1 if peers is None else peers)
-        shares, tails = ((1 - few), few * (1 - many), many), (self.alone, self.among_few, self.among_many)
-        return sum(share * tail.quantile(stranger_rate / voices) for share, tail in zip(shares, tails, strict=True))
+        return self.tail(voices - 1 if peers is None else peers).quantile(stranger_rate / voices)
+
+    def tail(self, peers: int) -> Tail:
+        few, many = peer_shares(peers)
+        parts = (1 - few, self.alone), (few * (1 - many), self.among_few), (many, self.among_many)
+        return Tail(sum(share * tail.offset for share, tail in parts), sum(share * tail.slope for share, tail in parts))
 
     def log_odds(self, scores: np.ndarray, seconds: float | np.ndarray) -> np.ndarray:
         return self.gain * (scores - self.centre - self.growth * evidence(seconds) ** 2)

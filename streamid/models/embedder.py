@@ -1,9 +1,9 @@
 """A speaker embedder in ONNX: the built-in one, or one in sherpa-onnx's or WeSpeaker's format."""
 
 import hashlib
+import math
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,6 @@ FBANK_KEY = "streamid_fbank"  # in the metadata of the models that `streamid tra
 SHERPA = FbankSpec(floor_db=70, level_db=-10)
 WESPEAKER = FbankSpec(high_hz=8000, window="hamming", floor_db=100)
 MIN_FRAMES = 24  # shorter clips are repeated, since strided layers need some length
-MAX_BATCH = 16
 
 
 class Embedder:
@@ -33,7 +32,6 @@ class Embedder:
         if len(inputs) != 1 or len(inputs[0].shape) != 3 or inputs[0].shape[2] != filters:
             raise StreamidError(f"{label} is not a model that takes [batch, frames, {filters}] filterbanks")
         self._input, self._output = inputs[0].name, self._session.get_outputs()[0].name
-        self._batch = 1 if inputs[0].shape[0] == 1 else MAX_BATCH
 
     def __reduce__(self) -> Any:
         return Embedder, (self.content, self.label)
@@ -42,24 +40,12 @@ class Embedder:
     def digest(self) -> str:
         return hashlib.sha256(self.content).hexdigest()[:16]
 
-    def embed(self, clips: Sequence[Floats]) -> Floats:
-        """A unit vector for each of `Fbank.normalise`'s clips. Those of one length share a batch."""
-        lengths, vectors = defaultdict(list), dict[int, Floats]()
-        for index, clip in enumerate(clips):
-            lengths[len(clip)].append(index)
-        for length, indices in lengths.items():
-            for first in range(0, len(indices), self._batch):
-                chosen = indices[first : first + self._batch]
-                batch = np.array([clips[index] for index in chosen])
-                batch = batch if length >= MIN_FRAMES else np.tile(batch, (1, -(-MIN_FRAMES // length), 1))
-                outputs = self._session.run([self._output], {self._input: batch})[0]
-                vectors.update(zip(chosen, outputs.reshape(len(chosen), -1), strict=True))
-        joined = np.array([vectors[index] for index in range(len(clips))])
-        return unit(np.where(np.isfinite(joined), joined, np.float32(0)))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)) + np.float32(1e-12))
+    def embed(self, clip: Floats) -> Floats:
+        """A unit vector for one of `Fbank.normalise`'s clips. On one core, batches are faster only under a second."""
+        clip = clip if len(clip) >= MIN_FRAMES else np.tile(clip, (-(-MIN_FRAMES // len(clip)), 1))
+        vector = self._session.run([self._output], {self._input: clip[None]})[0].ravel()
+        length = math.sqrt(vector @ vector)
+        return vector / np.float32(length) if 0 < length < math.inf else np.zeros(len(vector), np.float32)
 
 
 def _fbank_spec(metadata: Mapping[str, str], label: str) -> FbankSpec:

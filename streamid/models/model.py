@@ -67,7 +67,7 @@ class Model:
     def similarity(self, known: Voiceprint, heard: Voiceprint, band: int) -> float:
         """The score that `heard` would get if `known` were all that is enrolled."""
         pairs, only = self.space.pairs(self.space.probe(heard, band), self.space.record(known, [], band)), np.arange(1)
-        return float(normalise(pairs, self.calibration.normalisation, only, only)[0])
+        return float(normalise(pairs, self.calibration.normalisation, only, only, 0)[0])
 
     def link_inputs(
         self, heard: Voiceprint, band: int, others: Sequence[tuple[Voiceprint, int]], ratios: Floats
@@ -75,6 +75,6 @@ class Model:
         embedding, own = self.space.describe(heard, band)
         cosines, conditions = np.empty(len(others), np.float32), np.empty(len(others), own.dtype)
         for index, other in enumerate(others):
-            theirs, conditions[index] = self.space.describe(*other)
+            theirs, conditions[index : index + 1] = self.space.describe(*other)
             cosines[index] = theirs @ embedding
-        return link_inputs(cosines, own.reshape(1), conditions, ratios)
+        return link_inputs(cosines, own, conditions, ratios)

@@ -7,7 +7,8 @@ import numpy as np
 from streamid.dsp.lanes import Floats, Ints
 from streamid.jit import inlined, kernel, shared
 from streamid.models.calibration import Normalisation, evidence, peer_shares
-from streamid.models.space import MEAN_CONDITIONS, PAIR_CONDITIONS, Pairs, channel_distances
+from streamid.models.conditions import MEAN_CONDITIONS, PAIR_CONDITIONS, channel_distances
+from streamid.models.space import Pairs
 
 LINK_RATIO, LINK_INPUTS = 1, 11  # the column of `link_inputs` that the change model fills, and how many there are
 PEER_LIMIT = 3.0  # a peer who is more alike than this is the same person under another name, or is the one talking
@@ -52,20 +53,14 @@ def peer_inputs(pairs: Pairs, weights: Weights, voice: int, peers: Ints) -> tupl
     return mean, spread
 
 
-def normalise(pairs: Pairs, fitted: Normalisation, rows: Ints, peers: Ints) -> np.ndarray:
-    """The scores of some of the pairs. All take the scale of the best one, so that conditions do not reorder them.
+def normalise(pairs: Pairs, fitted: Normalisation, voices: Ints, wanted: Ints, peers: int) -> np.ndarray:
+    """The scores of the wanted voices, or -inf for any that is not among the pairs' `voices`.
 
-    With no peers, a stranger's similarity is predicted from the conditions. A few show its mean, and many its spread.
+    All take the scale of the best one, so that conditions do not reorder them. Voices numbered under `peers` are peers.
+    With none, a stranger's similarity is predicted from the conditions. A few show its mean, and many its spread.
     """
-    similarities = fuse(pairs, fitted.weights)
-    chosen = similarities[rows]
-    best = int(rows[chosen.argmax()])
-    others = peers[peers != best]
-    theirs = similarities[others]
-    theirs.sort()
     fits = fitted.alone.mean, fitted.alone.log_spread, fitted.among_peers.mean, fitted.among_peers.log_spread
-    mean, spread = _stranger(pairs, fitted.weights, *fits, best, similarities[best], others, theirs)
-    return (chosen - mean) / spread
+    return _normalise(pairs, fuse(pairs, fitted.weights), fitted.weights, *fits, voices, wanted, peers)
 
 
 @inlined
@@ -91,40 +86,67 @@ def _toward(mean: float, spread: float, goal: tuple[float, float], share: float)
     return mean + share * (goal[0] - mean), spread * (goal[1] / spread) ** share
 
 
+@inlined
+def _median(values: np.ndarray, chosen: Ints) -> float:
+    """By counting, which for so few is quicker than a sort, to run and to compile."""
+    low, high = np.inf, -np.inf
+    for one in chosen:
+        under = over = 0
+        for other in chosen:
+            under, over = under + (values[other] <= values[one]), over + (values[other] >= values[one])
+        low = min(low, values[one]) if 2 * under >= len(chosen) else low
+        high = max(high, values[one]) if 2 * over >= len(chosen) else high
+    return (low + high) / 2
+
+
 @kernel
-def _stranger(
+def _normalise(
     pairs: Pairs,
+    similarities: np.ndarray,
     weights: Weights,
     alone_means: Weights,
     alone_spreads: Weights,
     peer_means: Weights,
     peer_spreads: Weights,
-    best: int,
-    similarity: float,
-    others: Ints,
-    ordered: np.ndarray,
-) -> tuple[float, float]:
-    """The mean and spread of a stranger's similarity to the best voice. `ordered` has the others' similarities."""
+    voices: Ints,
+    wanted: Ints,
+    peers: int,
+) -> np.ndarray:
+    scores, best, count = np.empty(len(wanted)), -1, 0
+    for index in range(len(wanted)):
+        scores[index] = -np.inf
+        for pair in range(len(voices)):
+            if voices[pair] == wanted[index]:
+                scores[index] = similarities[pair]
+                best = pair if best < 0 or similarities[pair] > similarities[best] else best
+    if best < 0:
+        return scores
+    others = np.empty(len(voices), np.int64)
+    for pair in range(len(voices)):
+        others[count] = pair
+        count += voices[pair] < peers and pair != best
+    others = others[:count]
+
     alone = _expected(alone_means, alone_spreads, pairs.conditions[best], pairs.conditions[best])
-    count = len(others)
     (few, many), (centre, width) = peer_shares(count), alone
     if few:
         mean_inputs, spread_inputs = peer_inputs(pairs, weights, best, others)
         centre, width = _toward(centre, width, _expected(peer_means, peer_spreads, mean_inputs, spread_inputs), few)
     if many:
-        ceiling = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2 + 4 * width
-        mean = square = spreads = 0.0
-        for index in range(count):
-            theirs, conditions = min(ordered[index], ceiling), pairs.conditions[others[index]]
+        ceiling, mean, square, spreads = _median(similarities, others) + 4 * width, 0.0, 0.0, 0.0
+        for other in others:
+            theirs, conditions = min(similarities[other], ceiling), pairs.conditions[other]
             mean, square = mean + theirs / count, square + theirs * theirs / count
             spreads += _expected(alone_means, alone_spreads, conditions, conditions)[1]
         wider = alone[1] * count / spreads  # this voice's channel may be nearer to the speech's
         variance = (PRIOR_PEERS * width**2 + count * (square - mean * mean) * wider) / (PRIOR_PEERS + count - 1)
-        centre, width = _toward(
-            centre, width, (mean, math.sqrt(variance * (1 + 3 / count))), many
-        )  # both are estimates
-    highest = (similarity - alone[0]) / alone[1] + MAX_PEER_GAIN
-    return max(centre, similarity - highest * width), width
+        variance *= 1 + 3 / count  # both are estimates
+        centre, width = _toward(centre, width, (mean, math.sqrt(variance)), many)
+    highest = (similarities[best] - alone[0]) / alone[1] + MAX_PEER_GAIN
+    centre = max(centre, similarities[best] - highest * width)
+    for index in range(len(scores)):
+        scores[index] = (scores[index] - centre) / width
+    return scores
 
 
 @kernel

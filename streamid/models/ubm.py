@@ -6,15 +6,17 @@ is folded into the speaker's side of the dot product.
 """
 
 import functools
+import math
 
 import numpy as np
 
 from streamid.dsp.lanes import Floats
 from streamid.dsp.presets import BANDS
+from streamid.jit import kernel
 from streamid.models.alignment import Aligner
 from streamid.models.arrays import Arrays
 from streamid.models.gmm import Mixture
-from streamid.models.products import combine, project
+from streamid.models.products import Bytes, length, project, rescale, subtract_rows
 
 RELEVANCE = 4.0  # frames that a Gaussian needs to move halfway to a speaker
 RATIO_RELEVANCE = 2.0  # the same for the paper's rules, which are at their best within one recording
@@ -24,6 +26,10 @@ class Ubm:
     def __init__(self, arrays: Arrays, band: int) -> None:
         """`arrays` are named "<band>/<name>". The names are part of the models folder's format."""
         self._arrays, self._prefix = arrays, f"{BANDS[band]}/"
+
+    @functools.cached_property
+    def _compressed(self) -> bool:
+        return self._prefix + "compression" in self._arrays  # release 0.1 had none
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._arrays[self._prefix + name]
@@ -42,16 +48,14 @@ class Ubm:
 
     def statistics(self, features: Floats) -> Floats:
         """As [gaussian, 1 + dimension]: occupancies, then sums of frames in deviations from the Gaussian's mean."""
-        means = self["means"]
-        statistics = self.aligner.statistics(features)[:, : 1 + means.shape[1]]
-        statistics[:, 1:] = (statistics[:, 1:] - statistics[:, :1] * means) / self["deviations"]
-        return statistics
+        return _standardise(self.aligner.statistics(features), self["means"], self["deviations"])
 
     def supervectors(self, statistics: Floats) -> Floats:
-        offsets = _adapt(statistics, RELEVANCE)
-        if self._prefix + "compression" in self._arrays:  # release 0.1 had none
-            offsets = np.copysign(abs(offsets) ** float(self["compression"]), offsets)
-        return (offsets * self._root_weights).reshape(*statistics.shape[:-2], -1)
+        """One for each of a stack of statistics."""
+        return np.array([self._supervector(each) for each in statistics])
+
+    def _supervector(self, statistics: Floats) -> Floats:
+        return _adapt(statistics, RELEVANCE, self._compressed, self._root_weights)
 
     def linear_supervectors(self, statistics: Floats) -> Floats:
         """Without MAP's pull to the UBM: what averaging frame after frame comes to."""
@@ -60,9 +64,7 @@ class Ubm:
 
     def probe(self, statistics: Floats) -> Floats:
         """The side of the dot product for speech that is heard. Dividing by a cohort's response is T-norm."""
-        centred = self.supervectors(statistics) - self["centre"]
-        response = project(self["cohort"], centred, 0) * self["cohort_steps"][:, 0]
-        return centred / np.sqrt(response @ response)
+        return _t_norm(self._supervector(statistics), self["centre"], self["cohort"], self["cohort_steps"].ravel())
 
     def direction(self, supervector: Floats) -> Floats:
         """The side for a speaker who is enrolled."""
@@ -70,11 +72,12 @@ class Ubm:
         return self._nap(projected / np.linalg.norm(projected)) * self["emphasis"]
 
     def _nap(self, vector: Floats) -> Floats:
-        amounts = project(self["nuisances"], vector, 0) * self["nuisances_steps"][:, 0] ** 2 * self["shrinkage"]
-        return vector - combine(amounts, self["nuisances"])
+        amounts = project(self["nuisances"], self["nuisances_steps"][:, 0] ** 2 * self["shrinkage"], vector)
+        subtract_rows(vector, amounts, self["nuisances"])
+        return vector
 
     def ratio_offsets(self, statistics: Floats) -> Floats:
-        return _adapt(statistics, RATIO_RELEVANCE)
+        return _adapt(statistics, RATIO_RELEVANCE, False, np.ones_like(self._root_weights)).reshape(len(statistics), -1)
 
     def ratio_weights(self, offsets: Floats) -> Floats:
         """The log-likelihood ratio of each Gaussian, so moved, to the UBM's, as weights on [1, features]."""
@@ -96,6 +99,35 @@ class Ubm:
         return np.concatenate([(offsets - (slopes * self["means"]).sum(axis=-1))[..., None], slopes], axis=-1)
 
 
-def _adapt(statistics: Floats, relevance: float) -> Floats:
-    """MAP adaptation: how many deviations each mean moves."""
-    return statistics[..., 1:] / (statistics[..., :1] + np.float32(relevance))
+@kernel
+def _standardise(sums: Floats, means: Floats, deviations: Floats) -> Floats:
+    out = np.empty((len(means), 1 + means.shape[1]), np.float32)
+    for gaussian in range(len(means)):
+        out[gaussian, 0] = occupancy = sums[gaussian, 0]
+        row, given, mean, deviation = out[gaussian][1:], sums[gaussian][1:], means[gaussian], deviations[gaussian]
+        for at in range(len(row)):
+            row[at] = (given[at] - occupancy * mean[at]) / deviation[at]
+    return out
+
+
+@kernel
+def _adapt(statistics: Floats, relevance: float, compressed: bool, weights: Floats) -> Floats:
+    """MAP adaptation: how many deviations each mean moves, or the signed root of that, times its Gaussian's weight."""
+    width = statistics.shape[1] - 1
+    out = np.empty(len(statistics) * width, np.float32)
+    for gaussian in range(len(statistics)):
+        row, sums = out[gaussian * width :], statistics[gaussian][1:]
+        share, weight = np.float32(1 / (statistics[gaussian, 0] + relevance)), weights[gaussian, 0]
+        for at in range(width):
+            offset = sums[at] * share
+            row[at] = (math.copysign(math.sqrt(abs(offset)), offset) if compressed else offset) * weight
+    return out
+
+
+@kernel
+def _t_norm(supervector: Floats, centre: Floats, cohort: Bytes, steps: Floats) -> Floats:
+    """In place."""
+    for at in range(len(supervector)):
+        supervector[at] -= centre[at]
+    rescale(supervector, 1 / length(project(cohort, steps, supervector)))
+    return supervector

@@ -15,11 +15,12 @@ from streamid.dsp.frontend import Frontend
 from streamid.dsp.lanes import Floats
 from streamid.dsp.presets import BANDS, FRAMES_PER_SECOND, FRONTENDS, TELEPHONE
 from streamid.dsp.vad import VadWeights
+from streamid.jit import kernel
 from streamid.models.arrays import ArrayFile
 from streamid.models.embedder import Embedder
 from streamid.models.ubm import Ubm
 
-VERSION = 3  # raise it with any change to features, voiceprints or calibration, so that all that is derived is rebuilt
+VERSION = 4  # raise it with any change to features, voiceprints or calibration, so that all that is derived is rebuilt
 SEGMENT_FRAMES = 200  # embedded at once. Longer speech is an average of segments
 SPECTRUM_POINTS = 24
 LOUD_SHARE, QUIET_SHARE = 0.5, 0.2  # of frames, behind each long-term spectrum
@@ -95,39 +96,40 @@ class Extractor:
         return Speech(*map(np.concatenate, zip(*parts, strict=True)))
 
     def voiceprint(self, segments: Sequence[Speech], band: int) -> Voiceprint:
-        first, *rest = self.voiceprints(segments, band)
+        """None of them may be empty."""
+        first, *rest = (self._segment_print(segment, band) for segment in segments)
         return sum(rest, first)
 
-    def voiceprints(self, clips: Sequence[Speech], band: int) -> list[Voiceprint]:
-        """One for each clip, none of which may be empty."""
-        fbanks = [self.embedder.fbank.normalise(clip.fbanks, band == TELEPHONE) for clip in clips]
-        prints = []
-        for clip, embedding in zip(clips, self.embedder.embed(fbanks), strict=True):
-            seconds = max(int(np.count_nonzero(clip.speech)), 1) / FRAMES_PER_SECOND
-            statistics = self.ubms[band].statistics(clip.features[clip.scored])
-            spectra = _long_term_spectra(self.embedder.fbank.in_band(clip.fbanks, band == TELEPHONE))
-            prints.append(
-                Voiceprint(seconds, embedding * np.float32(seconds), statistics, spectra * np.float32(seconds))
-            )
-        return prints
+    def _segment_print(self, segment: Speech, band: int) -> Voiceprint:
+        fbank, seconds = self.embedder.fbank, max(int(np.count_nonzero(segment.speech)), 1) / FRAMES_PER_SECOND
+        embedding = self.embedder.embed(fbank.normalise(segment.fbanks, band == TELEPHONE))
+        statistics = self.ubms[band].statistics(segment.features[segment.scored])
+        logs = segment.fbanks.reshape(-1, fbank.spec.filters)
+        spectra = _long_term_spectra(logs, fbank.filters_in_band(band == TELEPHONE), seconds)
+        return Voiceprint(seconds, embedding * np.float32(seconds), statistics, spectra)
 
 
-def _long_term_spectra(fbanks: Fbanks) -> Floats:
-    order = fbanks[:, : fbanks.shape[1] // 2].sum(axis=1, dtype=np.int32).argsort(kind="stable")
-    weights = np.zeros((2, len(order)), np.float32)
-    for row, chosen in enumerate(
-        (order[int(len(order) * (1 - LOUD_SHARE)) :], order[: int(len(order) * QUIET_SHARE) + 1])
-    ):
-        weights[row, chosen] = 1 / len(chosen)
-    return weights @ fbanks.astype(np.float32) @ _pooling(fbanks.shape[1])
-
-
-@functools.cache
-def _pooling(filters: int) -> Floats:
-    """From each filter's steps to each point's doublings."""
-    edges = np.arange(SPECTRUM_POINTS + 1) * filters // SPECTRUM_POINTS
-    return (
-        (np.eye(SPECTRUM_POINTS) / np.diff(edges) / STEPS_PER_DOUBLING)
-        .repeat(np.diff(edges), axis=0)
-        .astype(np.float32)
-    )
+@kernel
+def _long_term_spectra(fbanks: Fbanks, filters: int, seconds: float) -> Floats:
+    """A voiceprint's, from so many of the lowest filters."""
+    count = len(fbanks)
+    levels, sums = np.zeros(count, np.int64), np.zeros((2, filters), np.int32)
+    for frame in range(count):
+        for at in range(filters // 2):
+            levels[frame] += fbanks[frame, at]
+        levels[frame] = levels[frame] * count + frame  # no two are equal
+    sizes = count - int(count * (1 - LOUD_SHARE)), int(count * QUIET_SHARE) + 1
+    for frame in range(count):
+        rank = 0
+        for other in range(count):
+            rank += levels[other] < levels[frame]
+        for side, belongs in enumerate((rank >= count - sizes[0], rank < sizes[1])):
+            for at in range(filters * belongs):
+                sums[side, at] += fbanks[frame, at]
+    spectra = np.zeros((2, SPECTRUM_POINTS), np.float32)
+    for side in range(2):
+        for point in range(SPECTRUM_POINTS):
+            first, last = point * filters // SPECTRUM_POINTS, (point + 1) * filters // SPECTRUM_POINTS
+            for at in range(first, last):
+                spectra[side, point] += sums[side, at] * seconds / (sizes[side] * (last - first) * STEPS_PER_DOUBLING)
+    return spectra

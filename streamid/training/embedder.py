@@ -17,7 +17,7 @@ from streamid.simulation.channels import Odds, Simulator
 from streamid.training.corpus import Talker
 from streamid.training.export import export
 from streamid.training.formants import scale_formants
-from streamid.training.network import FBANK, POOLED, Network, moments
+from streamid.training.network import FBANK, POOLED, Network
 from streamid.training.optimisation import optimise
 
 SIZES = np.arange(13, 20) / 16  # a voice with its pitch and formants scaled is in effect another person's
@@ -29,7 +29,7 @@ BATCH, CROP_FRAMES, LEARNING_RATE = 96, 100, 0.004
 HEAD, DROPOUT, MARGIN, SCALE = 192, 0.15, 0.2, 30.0
 CENTRE_MEMORY = 0.7
 CODED_SHARE = 0.2
-RANGE_CLIPS = 256  # that set the range of each layer, for 8 bits
+EXPORT_CLIPS = 400  # that set the pooling, and the range of each layer for 8 bits
 MASK_FILTERS, MASK_CHANCE = 10, 0.3
 _ODDS, _CODED_ODDS = Odds(codec=0), Odds(room=0, noise=0, codec=0)
 _CROP_SAMPLES = CROP_FRAMES * HOP_TICKS + FRAME_TICKS - HOP_TICKS
@@ -49,7 +49,9 @@ class _Classifier(nn.Module):
         self.register_buffer("centres", functional.normalize(torch.randn(classes, HEAD)))
 
     def forward(self, fbanks: Tensor, classes: Tensor) -> Tensor:
-        embeddings = functional.normalize(self.head(torch.cat(moments(self.network(fbanks)[-1:]), dim=1)).float())
+        variances, means = torch.var_mean(self.network(fbanks)[-1].float(), dim=1, correction=0)
+        pooled = torch.cat([means, variances.clamp(min=1e-4).sqrt()], dim=1)
+        embeddings = functional.normalize(self.head(pooled).float())
         logits = (embeddings * SCALE) @ self.centres.T
         logits[torch.arange(len(classes)), classes] -= SCALE * MARGIN
         moved = torch.lerp(embeddings.detach(), self.centres[classes], CENTRE_MEMORY)
@@ -93,4 +95,4 @@ def train_embedder(
             return model(torch.from_numpy(np.array(crops)), torch.from_numpy(classes))
 
     optimise(model, loss, steps, LEARNING_RATE, work / "embedder.pt", seed, advance)
-    return export(model.network, batch(RANGE_CLIPS, np.random.default_rng(seed))[0])
+    return export(model.network, batch(EXPORT_CLIPS, np.random.default_rng(seed))[0])

@@ -1,8 +1,4 @@
-"""Writes the trained network as an embedder in ONNX, with 8-bit convolutions.
-
-Its output is how much the units of three layers vary over time, which calibration whitens. Their means hold more of the
-channel, and the head that it was trained with fits only the training speakers.
-"""
+"""Writes the trained network as an embedder in ONNX, with 8-bit convolutions."""
 
 import tempfile
 import warnings
@@ -12,30 +8,17 @@ from pathlib import Path
 import msgspec
 import onnx
 import torch
-from torch import Tensor, nn
 
 from streamid.dsp.lanes import Floats
 from streamid.models.embedder import FBANK_KEY, import_onnxruntime
-from streamid.training.network import FBANK, Network, moments
+from streamid.training.network import FBANK, Network
+from streamid.training.pooling import Pooled
 
 FIRST_QUANTISED = "/network/front/front.2"  # the layer before has two input channels, which is slower in 8 bits
 
 
-class _Embedder(nn.Module):
-    def __init__(self, network: Network, clips: Tensor) -> None:
-        """Each layer is scaled to vary as much as the others over the clips."""
-        super().__init__()
-        self.network, self.scales = network.eval(), torch.ones(1)
-        with torch.no_grad():
-            layers = self(clips).split([layer.shape[2] for layer in network(clips)], dim=1)
-        self.scales = torch.cat([layer.var(dim=0).mean().rsqrt().expand(layer.shape[1]) for layer in layers])
-
-    def forward(self, fbank: Tensor) -> Tensor:
-        return moments(self.network(fbank))[1].sqrt() * self.scales
-
-
 def export(network: Network, clips: Sequence[Floats]) -> bytes:
-    """The clips are of one length, and set the range of each layer."""
+    """The clips are of one length, and set the pooling and the range of each layer."""
     import_onnxruntime()
     from onnxruntime import quantization
 
@@ -50,7 +33,7 @@ def export(network: Network, clips: Sequence[Floats]) -> bytes:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         exported, prepared, quantised = (Path(folder, f"{step}.onnx") for step in range(3))
         torch.onnx.export(
-            _Embedder(network, examples).eval(),
+            Pooled(network, examples).eval(),
             (examples[:2],),
             exported,
             input_names=["fbank"],

@@ -1,7 +1,5 @@
 """The built-in speaker embedder: a small residual network over log mel filterbanks."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -53,13 +51,3 @@ class Network(nn.Module):
         x = flat = self.flatten(front.unsqueeze(1).permute(0, 3, 1, 2))  # [batch, channel, 1, time]
         x = self.join(torch.cat([x := layer(x) for layer in self.context], dim=1))
         return front, *(each.permute(0, 2, 3, 1).squeeze(1) for each in (flat, x))
-
-
-def moments(layers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Each unit's mean and deviation over time. As products, since onnxruntime's reductions are slow."""
-    with torch.autocast("cpu", enabled=False):
-        layers = [layer.float() for layer in layers]
-        weights = torch.softmax(torch.zeros_like(layers[0][:, :, :1]), dim=1).transpose(1, 2)
-        mean = torch.cat([weights @ layer for layer in layers], dim=2)
-        square = torch.cat([weights @ (layer * layer) for layer in layers], dim=2)
-    return mean.squeeze(1), (square - mean * mean).clamp(min=1e-4).sqrt().squeeze(1)

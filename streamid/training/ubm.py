@@ -25,7 +25,7 @@ COARSE_MFCCS, COARSE_DELTAS, COARSE_ACCELERATIONS = (14, 12), 8, 4
 SPEEDS = (1.0, 0.9, 1.1, 0.95, 1.05)  # a voice played faster or slower is in effect another person's
 VOICES_PER_CORPUS = 700  # at most. Further speeds are used until there are so many
 MIN_SECONDS, CLIP_SECONDS, UBM_CLIPS = 6, 8, 600
-COMPRESSION = 0.5  # the exponent on a supervector's elements, without which a few odd frames outweigh the rest
+COMPRESSION = 0.5  # supervectors take the root of each element, without which a few odd frames outweigh the rest
 DYNAMIC_EMPHASIS = 1.3
 
 _SPEC = FRONTENDS["default"]
@@ -113,6 +113,7 @@ class _BandTrainer:
         columns = _coarse_columns(spec, COARSE_MFCCS[self._band])
         self._keep(columns=columns, **_named("coarse", train_mixture(features[:, columns], GAUSSIANS, seed)))
         sums = Ubm(self._arrays, self._band).aligner.statistics(np.hstack([features, features**2]))
+        sums = sums[:, : 1 + 2 * features.shape[1]]
         means, squares = np.hsplit(sums[:, 1:] / (sums[:, :1] + 1e-3), 2)
         emphasis = np.ones_like(means)
         emphasis[:, spec.mfccs : -3] = DYNAMIC_EMPHASIS

@@ -37,7 +37,8 @@ class PhraseBar:
             repeats = [_repeats(model, recording, band) for recording in recordings]
             if sum(map(len, repeats)) < 2 or not all(repeats):
                 return None
-            takes[band] = model.extractor.voiceprints([take for found in repeats for take in found][:MAX_TAKES], band)
+            chosen = [take for found in repeats for take in found][:MAX_TAKES]
+            takes[band] = [model.extractor.voiceprint([take], band) for take in chosen]
         prints = takes[band := min(takes)]
         others = ([other for other in prints if other is not own] for own in prints)
         scores = [

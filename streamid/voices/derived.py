@@ -17,6 +17,7 @@ from streamid.errors import StreamidError
 from streamid.models.arrays import Arrays, write_arrays
 from streamid.models.em import train_mixture
 from streamid.models.model import Model
+from streamid.models.sketches import sketch
 from streamid.voices.layouts import read_exactly
 from streamid.voices.profile import Speaker, digest
 from streamid.voices.recording import Recording
@@ -58,8 +59,8 @@ class Recipe:
         records = (
             self.model.space.unpack(voice[name], band) if name in voice else None for band, name in enumerate(BANDS)
         )
-        embeddings = tuple(b"" if record is None else record["embedding"][0].tobytes() for record in records)
-        return Entry(speaker_id, name, groups, version, embeddings)
+        sketches = tuple(b"" if record is None else sketch(record["embedding"][0]) for record in records)
+        return Entry(speaker_id, name, groups, version, sketches)
 
     def _paper_mixture(self, blocks: Sequence[Block], band: int) -> Arrays:
         """Trained by EM on that speaker alone."""

@@ -88,7 +88,7 @@ class Loader:
         return Gallery(recipe.model, recipe.preset, self._entries.values(), fetch, own_thresholds(store, recipe.model))
 
     def remember(self, entries: list[Entry], recipe: Recipe) -> None:
-        rows = [(entry.id, entry.version, recipe.key, *entry.embeddings) for entry in entries]
+        rows = [(entry.id, entry.version, recipe.key, *entry.sketches) for entry in entries]
         if rows:  # someone may have been removed meanwhile
             self.store.index.write(
                 ("replace into embeddings select ?1, ?2, ?3, ?4, ?5 from speakers where id = ?1", rows)

@@ -157,6 +157,13 @@ def test_a_stream_with_no_audio_ends_in_silence(voices):
     assert to_json(end).startswith(b'{"event":"end"')
 
 
+def test_a_scrap_too_short_for_a_turn_has_a_best_voice_but_no_name():
+    listener = Listener()
+    listener.play_samples(unheard("John")[8000:11000])
+    assert (listener.end.state, listener.end.speaker, listener.end.leaders.fused) == ("silence", None, "John")
+    assert listener.session.counters()["embeddings"] == 1 and not listener.turns
+
+
 def test_a_gap_of_years_gives_a_bounded_number_of_events():
     blocks = [Block(0, 16000, 0, unheard("John", 1)), Block(0, 16000, 16000 * 10**8, unheard("Cori"))]
     listener = Listener().play([AudioBatch.of(blocks)])

@@ -1,7 +1,5 @@
 """Who may be named: groups, claims, bands, and a CPU budget that runs out."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import soxr
@@ -115,8 +113,10 @@ class Lottery:
     def spare(self):
         return self._rng.random() if self._rng.random() < self._chance else -10.0
 
-    def spending(self):
-        return nullcontext()
+    def start(self):
+        pass
+
+    stop = start
 
 
 def starved(monkeypatch, voices, samples, chance, seed=0):

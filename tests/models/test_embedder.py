@@ -10,7 +10,7 @@ from voice_rig import speech
 
 from streamid.dsp.presets import HOP_TICKS
 from streamid.errors import StreamidError
-from streamid.models.embedder import FBANK_KEY, MAX_BATCH, SHERPA, WESPEAKER, Embedder
+from streamid.models.embedder import FBANK_KEY, SHERPA, WESPEAKER, Embedder
 from streamid.voices.models import SHIPPED
 
 
@@ -25,17 +25,15 @@ def test_embeddings_match_sherpa_onnx(shared, seconds):
     stream.input_finished()
     theirs, embedder = np.array(extractor.compute(stream)), Embedder(file.read_bytes(), "CAM++")
     fbanks = embedder.fbank.at(np.pad(samples, HOP_TICKS), np.arange(seconds * 50) * HOP_TICKS + HOP_TICKS - 40)
-    (ours,) = embedder.embed([embedder.fbank.normalise(fbanks, telephone=False)])
+    ours = embedder.embed(embedder.fbank.normalise(fbanks, telephone=False))
     assert ours @ theirs / np.linalg.norm(theirs) >= 0.99
 
 
-def test_a_clip_is_embedded_the_same_in_any_company():
+@pytest.mark.parametrize("frames", [1, 5, 30, 300])
+def test_a_clip_of_any_length_gives_a_unit_vector(frames):
     embedder, rng = Embedder(SHIPPED.embedding.read_bytes(), "built in"), np.random.default_rng(0)
-    lengths = rng.permutation([1, 5, 100, *[30] * (MAX_BATCH + 2)])
-    clips = [random_floats(rng, length, embedder.fbank.spec.filters) for length in lengths]
-    together = embedder.embed(clips)
-    np.testing.assert_allclose(together, [embedder.embed([clip])[0] for clip in clips], atol=1e-5)
-    np.testing.assert_allclose(np.linalg.norm(together, axis=1), 1, atol=1e-5)
+    vector = embedder.embed(random_floats(rng, frames, embedder.fbank.spec.filters))
+    assert np.linalg.norm(vector) == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_alignment_and_statistics(gaussians, dimensions, frames):
     statistics = np.zeros((gaussians, 1 + dimensions))
     for frame in range(frames):
         statistics[top[frame]] += np.outer(posteriors[frame], [1, *features[frame]])
-    np.testing.assert_allclose(aligner.statistics(features), statistics, atol=1e-3)
+    np.testing.assert_allclose(aligner.statistics(features)[:, : 1 + dimensions], statistics, atol=1e-3)
 
 
 @pytest.mark.parametrize("logarithmic", [False, True])

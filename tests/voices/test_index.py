@@ -38,7 +38,7 @@ def gallery(folder):
 
 def embeddings(folder, name):
     voices = gallery(folder)
-    return voices.entries[voices.rows[name]].embeddings
+    return voices.entries[voices.rows[name]].sketches
 
 
 def test_it_is_private_and_spares_reading_anyone(folder, index, monkeypatch):
