@@ -12,8 +12,7 @@ from streamid.models.calibration import Gaussian, Normalisation, Tail, Threshold
 from streamid.models.scoring import alone_inputs, fuse, normalise, peer_inputs
 from streamid.models.space import Pairs, Space
 
-# The supervector's errors differ from the embedding's, so it adds more than its own accuracy suggests.
-SUPERVECTOR_GAIN, MAX_SUPERVECTOR_SHARE, MIN_MOVED_CLIPS = 1.6, 0.7, 30
+MAX_SUPERVECTOR_SHARE, MIN_MOVED_CLIPS = 0.7, 30
 # Few households miss the rare pairs of voices that are most alike, so their thresholds are raised by their error.
 ENOUGH_HOUSEHOLDS, HOUSEHOLD_ERROR = 280, 6.0
 MANY_PEERS_ERROR = 1 / 3  # of that: they leave only the tail's shape to the fit
@@ -73,7 +72,7 @@ def _fusion_weights(scored: Scored, spreads: np.ndarray) -> tuple[float, float]:
     similarities = scored.pairs.similarities[trials]
     leads = similarities[scored.true[trials]] - similarities.mean(axis=1)
     embedding, supervector = (leads.mean(axis=0) / leads.std(axis=0)) ** 2
-    weights = np.array([1, min(SUPERVECTOR_GAIN * supervector / embedding, MAX_SUPERVECTOR_SHARE)]) / spreads
+    weights = np.array([1, min(supervector / embedding, MAX_SUPERVECTOR_SHARE)]) / spreads
     first, second = _rounded(weights / (scored.pairs.similarities[~scored.true] @ weights).std())
     return first, second
 
