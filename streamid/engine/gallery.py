@@ -129,23 +129,27 @@ class Gallery:
         if len(rows) <= SHORTLIST or len(self) <= MAX_SCORED:
             return rows
         found = [
-            nearest(self._matrix(probe.band), self._served(probes, probe, rows), sketch(probe.embedding), SHORTLIST)
+            nearest(
+                self._matrix(probe.band), rows[self._serves(probes, probe, rows)], sketch(probe.embedding), SHORTLIST
+            )
             for probe in probes
         ]
         return np.sort(np.concatenate(found))
 
     def score(self, probes: Sequence[Probe], rows: Ints, with_peers: bool = True) -> np.ndarray:
-        """Deviations above a stranger, on the scale of the best of them. One that cannot be compared gets -inf."""
-        peers, found = self.peers * with_peers, []
-        wanted = np.concatenate([np.arange(peers), rows[rows >= peers]])
-        for probe in probes:
-            found += self._compare(probe, self._served(probes, probe, wanted))
-        compared, parts = zip(*found, strict=True)
-        voices, pairs = found[0] if len(found) == 1 else (np.concatenate(compared), Pairs.join(parts))
-        return normalise(pairs, self.model.calibration.normalisation, voices, rows, peers)
+        """Deviations above a stranger, on the scale of the best of them. One that cannot be compared gets -inf.
 
-    def _compare(self, probe: Probe, rows: Ints) -> list[tuple[Ints, Pairs]]:
-        """Those of the rows that have a record in the probe's band, in parts, each with its pairs."""
+        Strangers are more alike in one band than in the other, so each has its own scale, from peers in that band.
+        """
+        peers, scores = self.peers * with_peers, np.full(len(rows), -np.inf)
+        for probe in probes:
+            if len(served := rows[serves := self._serves(probes, probe, rows)]):
+                voices, pairs = self._compare(probe, np.concatenate([np.arange(peers), served[served >= peers]]))
+                scores[serves] = normalise(pairs, self.model.calibration.normalisation, voices, served, peers)
+        return scores
+
+    def _compare(self, probe: Probe, rows: Ints) -> tuple[Ints, Pairs]:
+        """Those of the rows that have a record in the probe's band, and their pairs."""
         if probe.band not in self._residents:
             everyone = np.arange(len(self) if len(self) <= MAX_BANK_VOICES else self.peers)
             held, records = self._records(everyone, probe.band)
@@ -154,11 +158,11 @@ class Gallery:
             self._residents[probe.band] = places, records
         (places, records), space = self._residents[probe.band], self.model.space
         resident = places[rows] != NOT_RESIDENT
-        found = [(held := rows[resident], space.pairs(probe, records, places[held]))]
-        if len(held) < len(rows):
-            held, records = self._records(rows[~resident], probe.band)
-            found.append((held, space.pairs(probe, records)))
-        return found
+        pairs = space.pairs(probe, records, places[held := rows[resident]])
+        if len(held) == len(rows):
+            return held, pairs
+        fetched, records = self._records(rows[~resident & (self.wide[rows] | (probe.band == TELEPHONE))], probe.band)
+        return np.concatenate([held, fetched]), Pairs.join([pairs, space.pairs(probe, records)])
 
     def _records(self, rows: Ints, band: int) -> tuple[Ints, np.ndarray]:
         """The rows that have a record in the band, and those records, packed."""
@@ -166,10 +170,11 @@ class Gallery:
         found = {row: voice[BANDS[band]] for row, voice in voices if voice and BANDS[band] in voice}
         return np.array(list(found), np.int64), np.concatenate([np.zeros(0, np.uint8), *found.values()])
 
-    def _served(self, probes: Sequence[Probe], probe: Probe, rows: Ints) -> Ints:
+    def _serves(self, probes: Sequence[Probe], probe: Probe, rows: Ints) -> np.ndarray | slice:
+        """Which of the rows are compared with that one of the probes."""
         if probes[0].band == TELEPHONE or not self.mixed_bands:
-            return rows
-        return rows[self.wide[rows] == (probe.band == WIDE)]
+            return slice(None)
+        return self.wide[rows] == (probe.band == WIDE)
 
     def _matrix(self, band: int) -> Sketches:
         if band not in self._sketches:

@@ -22,8 +22,8 @@ SAMPLE_FRAMES = 75  # of a settled voice's segment, to check that it is still th
 UNCHECKED_SHARE = 0.4  # of a lone voice's speech may go by between samples, so a long call needs few
 DOUBTFUL_RATIO = -12.0  # the change model's log-likelihood ratio for a segment, under which it is sampled anyway
 
-# Frames of speech into a turn, while it has no answer. One like a settled, lone voice gets every other look.
-LOOK_FRAMES = (22, 33, 47, 70, 105, 150)
+# Frames of speech into a turn, while it has no answer. One like a settled, lone voice gets every third look.
+LOOK_FRAMES = (22, 30, 38, 46, 70, 105, 150)
 PATIENT_FRAMES = 100  # after which an unknown turn waits for its commit
 CONFIRMING_SECONDS, ENOUGH_CONFIDENCE = 1.0, 0.95  # of speech after a change; and of a name, for the looks to stop
 
@@ -97,7 +97,7 @@ class Schedule:
         answered &= not (conversation.info.claim and opinion.claim == OPEN)
         alone = not (conversation.clusters or len(self.judge.gallery))
         patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone)
-        later = [frames for frames in LOOK_FRAMES[:: 1 + usual] if frames > spoken * 1.15]
+        later = [frames for frames in LOOK_FRAMES[:: 1 + 2 * usual] if frames > spoken * 1.1]
         if answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS:
             at: float = round(CONFIRMING_SECONDS * FRAMES_PER_SECOND)
         elif later and not (answered or patient):
