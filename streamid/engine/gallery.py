@@ -128,12 +128,10 @@ class Gallery:
         rows = np.arange(len(self)) if members is None else members
         if len(rows) <= SHORTLIST or len(self) <= MAX_SCORED:
             return rows
-        found = [
-            nearest(
-                self._matrix(probe.band), rows[self._serves(probes, probe, rows)], sketch(probe.embedding), SHORTLIST
-            )
-            for probe in probes
-        ]
+        found = []
+        for probe in probes:
+            served = rows[self._serves(probes, probe, rows)]
+            found.append(nearest(self._matrix(probe.band), served, sketch(probe.embedding), SHORTLIST))
         return np.sort(np.concatenate(found))
 
     def score(self, probes: Sequence[Probe], rows: Ints, with_peers: bool = True) -> np.ndarray:

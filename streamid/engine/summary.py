@@ -29,8 +29,8 @@ LONGEST_PAUSE_TICKS = 3 * TICKS_PER_SECOND // 2  # within a turn of a timeline
 MINOR_SHARE, MINOR_SECONDS = 0.2, 1.2  # other people who say less than either do not take a stream's name away
 LIKE_STRANGERS = 0.03  # two clusters are one person if they are more alike than all but this share of strangers
 SHORT_SECONDS = 3.0  # less speech can show less likeness, and is more often a false split, so the share grows
-# Or if one is named, the other is more like that voice than all but the first share, and like it than the second.
-LIKE_THE_SAME_VOICE, SOMEWHAT_ALIKE = 0.1, 0.1
+# Or if one is named, and the other is more like both it and that voice than all but this share.
+LIKE_THE_SAME_VOICE = 0.1
 
 
 class Person(NamedTuple):
@@ -162,7 +162,7 @@ def _same_person(known: Person, new: Person, judge: Judge, like_strangers: float
             and other.best == named.best
             and other.scores[0] >= tail.quantile(LIKE_THE_SAME_VOICE / len(other.rows))
         ):
-            share = max(share, SOMEWHAT_ALIKE)
+            share = max(share, LIKE_THE_SAME_VOICE)
     return model.similarity(mine[min(bands)], theirs[min(bands)], min(bands)) >= tail.quantile(
         min(share, max(like_strangers, 0.5))
     )
