@@ -20,7 +20,7 @@ from streamid.engine.tracker import CHANGE, FULL, LOOK, MIN_TURN_FRAMES, Stretch
 from streamid.engine.verdict import OPEN, SPEAKER, UNKNOWN, Evidence, Opinion
 from streamid.models.changes import PROBABILITY, SPEECH
 
-SURE_ODDS = 20  # that a turn is a cluster's voice, for the cluster's name to pass to it
+SURE_ODDS = 20  # for each cluster, that a turn is one of them, for that one's name to pass to it
 SPEECH_PROBABILITY, NAMED_PROBABILITY = 0.75, 0.85  # the VAD's mean output over a turn, for it to count and to be named
 CLAIM_GRACE_SECONDS = 2.0  # of a turn that sounds like the same voice, through which the answer to a claim stands
 
@@ -150,7 +150,7 @@ class Diarizer:
         cluster, odds = conversation.clusters.match(stretch, prints, self._tracker.arrays.voices[slot], likely)
         if previous and previous.cluster is cluster and odds > 0:  # the change was a false alarm
             return _Match(cluster, previous.sure, previous)
-        return _Match(cluster, odds >= math.log(SURE_ODDS), None)
+        return _Match(cluster, odds >= math.log(SURE_ODDS * max(len(conversation.clusters), 1)), None)
 
     def _assign(self, slot: int, match: _Match) -> None:
         conversation = self.conversations[slot]

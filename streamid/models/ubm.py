@@ -52,7 +52,8 @@ class Ubm:
 
     def supervectors(self, statistics: Floats) -> Floats:
         """One for each of a stack of statistics."""
-        return np.array([self._supervector(each) for each in statistics])
+        stack = np.ascontiguousarray(statistics, np.float32).reshape(-1, *statistics.shape[-2:])
+        return np.array([self._supervector(each) for each in stack]).reshape(*statistics.shape[:-2], -1)
 
     def _supervector(self, statistics: Floats) -> Floats:
         return _adapt(statistics, RELEVANCE, self._compressed, self._root_weights)

@@ -24,9 +24,9 @@ CLIPPED_SHARE = 0.002
 OTHER_SECONDS, OTHER_SHARE = 3.0, 0.2  # of a recording's speech: less of another voice does little harm
 # Audio is someone else's if it is no more like the speaker than this share of strangers are. The same person on
 # another day is rarely that unlike, and more rarely still within one recording.
-STRANGERS_AS_ALIKE, STRANGERS_AS_ALIKE_WITHIN = 0.5, 0.55
+STRANGERS_AS_ALIKE, STRANGERS_AS_ALIKE_WITHIN = 0.4, 0.55
 # A short clip of the same person is often that unlike, so the share rises as its seconds of speech fall.
-SHORT_SECONDS, SURE_SECONDS, STRANGERS_AS_ALIKE_IF_SHORT = 3.0, 6.0, 0.9
+SHORT_SECONDS, SURE_SECONDS, STRANGERS_AS_ALIKE_IF_SHORT = 3.0, 6.0, 0.75
 TWIN_RATE = 0.3  # of strangers, who are as like someone enrolled as it takes for a warning
 
 
