@@ -11,7 +11,7 @@ import numpy as np
 
 from streamid.batch.voices import Voice
 from streamid.dsp.lanes import Floats
-from streamid.models.calibration import peer_shares
+from streamid.models.calibration import Tail, peer_shares
 from streamid.models.conditions import ODDITY
 from streamid.models.model import Model
 from streamid.models.scoring import expected_alone, fuse
@@ -21,6 +21,7 @@ MAX_CANDIDATES = 2000  # for the cohort
 # A voice that is more like a member than all but this share of strangers are may be that member. It stays out of the
 # cohort, so an agent who is on every call counts as one person or a few.
 LIKE_A_MEMBER = 0.01
+TAIL_SHARES = np.array([0.3, 0.05])
 
 
 class Similarity:
@@ -35,7 +36,7 @@ class Similarity:
         self._share = peer_shares(len(cohort) - 1)[1]
         if not self._share:
             return
-        records = self._joined(cohort)
+        records, tail = self._joined(cohort), model.calibration.thresholds.among_many
         similarities, calibrated = np.array(
             [np.array(self._compare(voice, records), np.float32) for voice in range(len(voices))]
         ).swapaxes(0, 1)
@@ -44,11 +45,11 @@ class Similarity:
         strangers = np.ones(calibrated.shape, bool)
         strangers[likest] = calibrated[likest] < like_a_member
         strangers[cohort, range(len(cohort))] = False
-        self._centres, spreads = _centre_and_spread(np.where(strangers, similarities, np.nan), axis=1)
+        self._centres, spreads = _centre_and_spread(np.where(strangers, similarities, np.nan), tail, axis=1)
         self._spreads = np.sqrt(spreads * np.median(spreads))  # one voice's alone is a rough estimate
-        self._calibrated = _centre_and_spread(calibrated[strangers])
+        self._calibrated = _centre_and_spread(calibrated[strangers], tail)
         both = self._both_views(np.arange(len(voices))[:, None], cohort, similarities, calibrated)
-        self._both = _centre_and_spread(both[strangers])
+        self._both = _centre_and_spread(both[strangers], tail)
 
     def __call__(self, voice: int, others: Sequence[int]) -> np.ndarray:
         similarities, calibrated = self._compare(voice, self._joined(others))
@@ -88,10 +89,14 @@ class Similarity:
         return similarities, _standardised(similarities, *expected_alone(pairs, fitted))
 
 
-def _centre_and_spread(values: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A normal distribution's mean and deviation, from quantiles, which a few true matches hardly move."""
-    low, middle, high = np.nanquantile(values, [0.16, 0.5, 0.84], axis=axis)
-    return middle, (high - low) / 2
+def _centre_and_spread(values: np.ndarray, tail: Tail, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Those that put two upper quantiles where the tail has them. A few true matches hardly move them.
+
+    The lower half says little of the tail: it is mostly the other sex.
+    """
+    (low, high), (near, far) = np.nanquantile(values, 1 - TAIL_SHARES, axis=axis), map(tail.quantile, TAIL_SHARES)
+    spread = (high - low) / (far - near)
+    return low - spread * near, spread
 
 
 def _standardised(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
