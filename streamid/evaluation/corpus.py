@@ -19,8 +19,8 @@ from streamid.errors import AudioError, StreamidError
 from streamid.models.model import Model
 from streamid.sources.files import find_speakers
 from streamid.voices.inspection import Inspector
+from streamid.voices.profile import MIN_ENROLLED_SECONDS
 from streamid.voices.recording import Recording
-from streamid.voices.upkeep import MIN_ENROLLED_SECONDS
 
 PAPER_TRAIN_SECONDS = (30.0, 60.0)
 NEAR_ENOUGH = 0.98  # a recording that was cut to a minute may be a few samples short of one

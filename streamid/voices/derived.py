@@ -19,7 +19,7 @@ from streamid.models.em import train_mixture
 from streamid.models.model import Model
 from streamid.models.sketches import sketch
 from streamid.voices.layouts import read_exactly
-from streamid.voices.profile import Speaker, digest
+from streamid.voices.profile import MIN_ENROLLED_SECONDS, Speaker, digest
 from streamid.voices.recording import Recording
 from streamid.voices.store import VoiceStore
 
@@ -50,7 +50,10 @@ class Recipe:
         wide, arrays = [block for block, narrow in zip(blocks, telephone_band, strict=True) if not narrow], {}
         for band, audio in ({WIDE: wide, TELEPHONE: blocks} if wide else {TELEPHONE: blocks}).items():
             made = Enrolled(self.model.extractor, audio, band)
-            arrays[BANDS[band]] = self.model.space.record(made.own, made.copies, band).view(np.uint8)
+            record = self.model.space.record(made.own, made.copies, band)
+            # A band may have less than enrolment asks for. Calibration knows nothing that short, and would trust it.
+            record["conditions"]["seconds"] = max(made.own.seconds, MIN_ENROLLED_SECONDS)
+            arrays[BANDS[band]] = record.view(np.uint8)
             if self.preset == "paper":
                 arrays |= {f"{BANDS[band]}/{name}": each for name, each in self._paper_mixture(audio, band).items()}
         return arrays
@@ -82,7 +85,7 @@ def read_voice(path: Path) -> Arrays | None:
 def rebuild_voice(store: VoiceStore, speaker: Speaker, recipe: Recipe) -> Arrays:
     log.info("Building the voice of %s from their stored audio.", speaker.profile.name)
     blocks = [recording.block for recording in stored_recordings(speaker)]
-    voice = recipe.build(blocks, [recording.telephone_band for recording in speaker.profile.recordings])
+    voice = recipe.build(blocks, speaker.profile.telephone_bands)
     with suppress(OSError, StreamidError), store.locked():  # a read-only folder only means building it again
         if store.by_id(speaker.folder.name) == speaker:  # or this would displace a newer one
             store.save_file(speaker.folder / recipe.file_name(speaker.profile.version), write_arrays(voice), "*.npz")

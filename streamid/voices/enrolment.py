@@ -98,7 +98,7 @@ class Enroller:
             )
         if profile.telephone_only:
             warnings.append(
-                f"{name} has only telephone-band audio. That suits calls; for a microphone, add a wideband recording"
+                f"{name}'s audio is telephone-band. That suits calls; for a microphone, add a wideband recording"
             )
         if added and (
             twin := self._most_alike(name, [content.people[0] for _, content in offered.values()], galleries)
@@ -132,7 +132,7 @@ class Enroller:
         )
         check_size(profile)
         if added:
-            voice = self.recipe.build([each.block for each in kept], [each.telephone_band for each in entries])
+            voice = self.recipe.build([each.block for each in kept], profile.telephone_bands)
             files[self.recipe.file_name(profile.version)] = write_arrays(voice)
             entry = self.recipe.entry(
                 self._store.save_speaker(profile, files, known), name, profile.groups, profile.version, voice

@@ -10,6 +10,7 @@ from streamid.config.engine import Preset
 from streamid.errors import StreamidError
 
 FORMAT = 1
+MIN_ENROLLED_SECONDS = 3.0  # of speech, over all of a speaker's recordings, so a few short phrases will do
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 Document = TypeVar("Document")
@@ -85,7 +86,14 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def telephone_only(self) -> bool:
-        return all(recording.telephone_band for recording in self.recordings)
+        return all(self.telephone_bands)
+
+    @property
+    def telephone_bands(self) -> list[bool]:
+        """Which recordings count in the telephone band alone. A scrap of wideband speech cannot stand for the voice."""
+        narrow = [recording.telephone_band for recording in self.recordings]
+        wide_seconds = sum(recording.speech_seconds for recording in self.recordings if not recording.telephone_band)
+        return [True] * len(narrow) if any(narrow) and wide_seconds < MIN_ENROLLED_SECONDS else narrow
 
     def recording(self, recording_id: str) -> StoredRecording:
         known = {each.id: each for each in self.recordings}

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from streamid.errors import AudioError, StreamidError
 from streamid.names import clean_name
-from streamid.voices.profile import Profile, Speaker
+from streamid.voices.profile import MIN_ENROLLED_SECONDS, Profile, Speaker
 from streamid.voices.store import VoiceStore
 
-MIN_ENROLLED_SECONDS = 3.0  # of speech, over all of a speaker's recordings, so a few short phrases will do
 MAX_ENROLLED_SECONDS = 2 * 3600  # of audio: all of it is held in memory to derive a voice from
 MAX_GROUPS = 100  # of one speaker
 

@@ -108,7 +108,7 @@ def test_warnings(identifier):
     assert twin.added == 1 and twin.warnings[0].endswith("streamid speakers merge 'Kris T' Kristin")
     rough = soxr.resample(speech("Norman", 0, 8), 16000, 8000).clip(-0.1, 0.1)
     warnings = identifier.enroll("Norman", rough, rate=8000).warnings
-    for expected in ("is clipped", "enrol more", "only telephone-band"):
+    for expected in ("is clipped", "enrol more", "is telephone-band"):
         assert any(expected in warning for warning in warnings)
 
 

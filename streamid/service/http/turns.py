@@ -16,8 +16,8 @@ from streamid.service.recent import KEPT_SECONDS, MAX_TURNS, Clip, RecentTurns
 from streamid.service.voice_jobs import VoiceJobs
 from streamid.service.voices import Voices
 from streamid.voices.enrolment import Enrolment
+from streamid.voices.profile import MIN_ENROLLED_SECONDS
 from streamid.voices.recording import Recording
-from streamid.voices.upkeep import MIN_ENROLLED_SECONDS
 
 
 class KeptTurn(msgspec.Struct):
