@@ -1,8 +1,8 @@
 """Scores between the voices of an archive, in deviations above a stranger from the same archive.
 
 The calibration predicts what strangers score from the lengths and channels of two recordings, but must allow for any
-population. A cohort of the archive's own voices shows what they score here. A score is the mean of both views, and the
-calibration's alone where the archive has too few people to show anything.
+population. A cohort of the archive's own voices shows what they score here. So a score is normalised against that
+cohort (S-norm), and by the calibration where the archive has too few people to show anything.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ MAX_CANDIDATES = 2000  # for the cohort
 # A voice that is more like a member than all but this share of strangers are may be that member. It stays out of the
 # cohort, so an agent who is on every call counts as one person or a few.
 LIKE_A_MEMBER = 0.01
-TAIL_SHARES = np.array([0.3, 0.05])
+MAX_COMMON_LIKENESS = 1.0  # more than that comes of an archive that is mostly one person
+TAIL_SHARES = np.array([0.2, 0.02])
 
 
 class Similarity:
@@ -31,7 +32,7 @@ class Similarity:
         self._model = model
         self._probes, self._records = zip(*(voice.sides[band] for voice in voices), strict=True)
         self.embeddings: Floats = np.array([probe.embedding for probe in self._probes])
-        like_a_member = model.calibration.thresholds.alone.quantile(LIKE_A_MEMBER)
+        like_a_member = model.calibration.thresholds.alone.quantile(LIKE_A_MEMBER) + self._common_likeness()
         cohort, self.people = self._choose_cohort(like_a_member)
         self._share = peer_shares(len(cohort) - 1)[1]
         if not self._share:
@@ -47,22 +48,26 @@ class Similarity:
         strangers[cohort, range(len(cohort))] = False
         self._centres, spreads = _centre_and_spread(np.where(strangers, similarities, np.nan), tail, axis=1)
         self._spreads = np.sqrt(spreads * np.median(spreads))  # one voice's alone is a rough estimate
-        self._calibrated = _centre_and_spread(calibrated[strangers], tail)
-        both = self._both_views(np.arange(len(voices))[:, None], cohort, similarities, calibrated)
-        self._both = _centre_and_spread(both[strangers], tail)
+        normalised = self._s_norm(np.arange(len(voices))[:, None], cohort, similarities)
+        self._overall = _centre_and_spread(normalised[strangers], tail)
 
     def __call__(self, voice: int, others: Sequence[int]) -> np.ndarray:
         similarities, calibrated = self._compare(voice, self._joined(others))
         if not self._share:
             return calibrated
-        scores = _standardised(self._both_views(voice, others, similarities, calibrated), *self._both)
+        scores = _standardised(self._s_norm(voice, others, similarities), *self._overall)
         return calibrated + self._share * (scores - calibrated)
 
-    def _both_views(
-        self, voice: int | np.ndarray, others: Sequence[int], similarities: np.ndarray, calibrated: np.ndarray
-    ) -> np.ndarray:
-        sides = (_standardised(similarities, self._centres[side], self._spreads[side]) for side in (voice, [*others]))
-        return sum(sides) / 2 + _standardised(calibrated, *self._calibrated)  # the first term is S-norm
+    def _s_norm(self, voice: int | np.ndarray, others: Sequence[int], similarities: np.ndarray) -> np.ndarray:
+        first, second = (_standardised(similarities, self._centres[at], self._spreads[at]) for at in (voice, [*others]))
+        return (first + second) / 2
+
+    def _common_likeness(self) -> float:
+        """How far everyone here is more alike than the calibration expects, as on one line or reading one script."""
+        sample = np.random.default_rng(0).permutation(len(self._probes))[:MAX_COHORT].tolist()
+        records = self._joined(sample)
+        scores = [self._compare(voice, records)[1] for voice in sample]
+        return float(np.clip(np.median(scores), 0, MAX_COMMON_LIKENESS))
 
     def _choose_cohort(self, like_a_member: float) -> tuple[list[int], int]:
         """Voices that are unlike each other, and how many of those the whole archive might have."""
