@@ -35,7 +35,7 @@ class Speech(NamedTuple):
     bounds: np.ndarray  # of each file's packets
 
     @classmethod
-    def encode(cls, files: Sequence[str | Path], codec: str) -> "Speech":
+    def encode(cls, files: Sequence[str | Path], codec: str) -> Speech:
         recordings, (rate, *_) = zip(*map(read_audio, files), strict=True)
         samples, bounds = np.concatenate(recordings), np.cumsum([0, *map(len, recordings)]) * PACKETS_PER_SECOND // rate
         if codec == "g729":

@@ -130,7 +130,7 @@ class Identifier:
         tags: Mapping[str, str] | None = None,
         claim: str | None = None,
         group: str | None = None,
-    ) -> "Stream":
+    ) -> Stream:
         """`tags` come back on its events, `claim` is who it is said to be, and `group` limits who can be named."""
         gallery = self._current(allow_empty=True)[0]
         info = stream_info(self.config.stream, "stream()", tags=tags, claim=claim, group=group)

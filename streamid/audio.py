@@ -53,7 +53,7 @@ class AudioBatch:
     samples: Samples = field(default_factory=lambda: np.zeros(0, np.float32))
     opened: dict[int, str] = field(default_factory=dict)  # slot: the stream's name
     closed: dict[int, PacketCounts | None] = field(default_factory=dict)
-    described: dict[int, "StreamInfo"] = field(default_factory=dict)  # from this batch on
+    described: dict[int, StreamInfo] = field(default_factory=dict)  # from this batch on
     problems: dict[int, str] = field(default_factory=dict)  # why some of the closed streams were cut off
 
     @classmethod
@@ -72,7 +72,7 @@ class AudioBatch:
         samples = np.require(samples, np.float32, ["C", "W"])  # kernels are compiled for this one kind of array
         return cls(slots, rates, positions, bounds, samples, opened or {}, closed or {})
 
-    def pieces(self, size: int) -> Iterator["AudioBatch"]:
+    def pieces(self, size: int) -> Iterator[AudioBatch]:
         """The same blocks, in batches of at most `size` samples."""
         if len(self.samples) <= size:
             yield self

@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL, so they never stall capture."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, as in a read-only container: compile on every start
@@ -23,13 +23,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel. It cannot allocate, and in return its arrays cost no reference counting."""
     options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
-def shared(function: Function) -> Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """A plain function that kernels may call too."""
     return cast(Function, register_jitable(function))
 

@@ -77,18 +77,5 @@ def test_a_plain_install_depends_on_no_extra():
     assert not {Requirement(line).name.replace("-", "_") for line in dependencies} & {*EXTRAS, "scikit_learn"}
 
 
-@pytest.mark.parametrize(
-    ("name", "last", "too_new"),
-    [("numba", "0.62.1", "0.63"), ("llvmlite", "0.45.1", "0.46"), ("onnxruntime", "1.23.2", "1.24")],
-)
-def test_only_intel_macs_are_held_to_their_last_wheels(name, last, too_new):
-    def allowed(version, machine):
-        system = {"sys_platform": "darwin", "platform_machine": machine}
-        named = [each for each in map(Requirement, PROJECT["dependencies"]) if each.name == name]
-        return all(version in each.specifier for each in named if not each.marker or each.marker.evaluate(system))
-
-    assert (allowed(last, "x86_64"), allowed(too_new, "x86_64"), allowed(too_new, "arm64")) == (True, False, True)
-
-
 def test_the_licence_covers_the_shipped_data():
     assert {"MIT", "CC-BY-4.0"} <= set(PROJECT["license"].split(" AND "))

@@ -94,7 +94,7 @@ class ClusterPool:
         address = self._busy[future][1]
         try:
             return future.result(timeout=FETCH_SECONDS)
-        except (CancelledError, distributed.KilledWorker, OSError):
+        except CancelledError, distributed.KilledWorker, OSError:
             self._require_scheduler()
             self._drop(address)
             return None

@@ -23,7 +23,7 @@ MAX_FILES_IN_BATCH = 64
 Found = TypeVar("Found", Turn, Watch)
 
 
-def by_stream(events: Iterable[Found]) -> dict[str, list[Found]]:
+def by_stream[Found: (Turn, Watch)](events: Iterable[Found]) -> dict[str, list[Found]]:
     streams: dict[str, list[Found]] = {}
     for event in events:
         streams.setdefault(event.stream, []).append(event)
@@ -86,7 +86,7 @@ class FileIdentifier:
         batch.close(result, slots)
         return batch.flush()[0]
 
-    def _identify_audio(self, file: Input, batch: "_SharedBatch") -> Iterator[Result]:
+    def _identify_audio(self, file: Input, batch: _SharedBatch) -> Iterator[Result]:
         result, slots = Result(file.name), list[int]()
         try:
             for blocks in read_channels(file.path, self._channels):

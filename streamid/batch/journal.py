@@ -73,7 +73,7 @@ class Journal:
     def _lock(self, descriptor: int) -> None:
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             raise StreamidError(f"{self._path} is being written by another run") from None
 
     def _append(self, result: Result, stamp: str) -> Result:
@@ -126,7 +126,7 @@ class Journal:
                     break
                 try:
                     line = decoder.decode(text) if msgspec.json.decode(text, type=_Origin).job == self._job else None
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     raise StreamidError(
                         f"--output would overwrite {self._path}, whose line {number} was not written by --output; "
                         "name another file"

@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser, channels: str) -> None:
     group.add_argument("--tls-key", metavar="FILE", help="this client's private key")
 
 
-def die_on_interrupt_if_piped(inputs: list["Input"]) -> None:
+def die_on_interrupt_if_piped(inputs: list[Input]) -> None:
     """FFmpeg waits on a pipe through Python's handler. Dying loses nothing: each result is written as it comes."""
     from streamid.batch.inputs import is_pipe
 
@@ -57,7 +57,7 @@ def die_on_interrupt_if_piped(inputs: list["Input"]) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def results(inputs: list["Input"], job: "Job", args: argparse.Namespace, stack: ExitStack) -> Iterator["Result"]:
+def results(inputs: list[Input], job: Job, args: argparse.Namespace, stack: ExitStack) -> Iterator[Result]:
     """One for each input, in order."""
     from streamid.batch.dispatch import dispatch
 
@@ -73,7 +73,7 @@ def results(inputs: list["Input"], job: "Job", args: argparse.Namespace, stack: 
     return job.identifier().identify(inputs)
 
 
-def with_progress(results: Iterator["Result"], count: int, description: str, stack: ExitStack) -> Iterator["Result"]:
+def with_progress(results: Iterator[Result], count: int, description: str, stack: ExitStack) -> Iterator[Result]:
     # The bar hides the cursor, and dying would leave it hidden.
     if count < 2 or not sys.stderr.isatty() or signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
         return results
@@ -82,5 +82,5 @@ def with_progress(results: Iterator["Result"], count: int, description: str, sta
     return iter(stack.enter_context(progress_bars()).track(results, count, description=description))
 
 
-def report(failure: "Failure") -> None:
+def report(failure: Failure) -> None:
     say(f"streamid: {failure.stream}: {failure.message}")

@@ -24,7 +24,7 @@ EXPERIMENTS = ("identification", "loss", "noise", "verification", "open-set")
 SEGMENT_RANGE, TRAIN_RANGE = (0.1, 60), (3, 3600)  # seconds
 
 
-def _within(low: float, high: float, many: bool = False) -> "argparse._ActionType":
+def _within(low: float, high: float, many: bool = False) -> argparse._ActionType:
     """A whole number or, with `many`, numbers parted by commas."""
 
     def number(text: str) -> int | tuple[float, ...]:
@@ -128,7 +128,7 @@ def run(args: argparse.Namespace) -> int:
     return int(corpus.unreadable > 0)
 
 
-def _open_store(args: argparse.Namespace, config: "Config") -> "VoiceStore | None":
+def _open_store(args: argparse.Namespace, config: Config) -> VoiceStore | None:
     """The models folder, if one was asked for and its kind of models is what is being evaluated."""
     from streamid.voices.store import VoiceStore
 
@@ -144,9 +144,7 @@ def _open_store(args: argparse.Namespace, config: "Config") -> "VoiceStore | Non
     return None
 
 
-def _calibrated(
-    store: "VoiceStore", corpus: "Corpus", plan: "Plan", trained: "Trained", track: "Track", refit: bool
-) -> "Trained":
+def _calibrated(store: VoiceStore, corpus: Corpus, plan: Plan, trained: Trained, track: Track, refit: bool) -> Trained:
     """With the folder's thresholds, which are fitted to the corpus first if `refit`."""
     from streamid.evaluation.recalibration import recalibrate
     from streamid.voices.loading import own_thresholds, save_thresholds
@@ -157,7 +155,7 @@ def _calibrated(
     return trained.with_thresholds(own_thresholds(store, trained.gallery.model))
 
 
-def _write_report(results: "Results", example: "Example | None", folder: Path) -> None:
+def _write_report(results: Results, example: Example | None, folder: Path) -> None:
     from streamid.evaluation.spreadsheets import write_tables
 
     write_tables(results, folder)

@@ -72,7 +72,7 @@ def _same_file(one: Path, other: Path) -> bool:
     return one.samefile(other) if one.exists() and other.exists() else os.path.realpath(one) == os.path.realpath(other)
 
 
-def _write_rttm(results: Iterator["Result"], inputs: list["Input"], rttm: TextIO) -> Iterator["Result"]:
+def _write_rttm(results: Iterator[Result], inputs: list[Input], rttm: TextIO) -> Iterator[Result]:
     from streamid.batch.rttm import recording_ids, rttm_lines
 
     unwritten = recording_ids(file.name for file in inputs)
@@ -83,7 +83,7 @@ def _write_rttm(results: Iterator["Result"], inputs: list["Input"], rttm: TextIO
         yield result
 
 
-def _print(results: Iterator["Result"], args: argparse.Namespace, quiet: bool, width: int) -> int:
+def _print(results: Iterator[Result], args: argparse.Namespace, quiet: bool, width: int) -> int:
     from streamid.batch.identifier import by_stream
     from streamid.events import Failure, to_json_lines
 

@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_stream(parser)
 
 
-def run(args: argparse.Namespace, ready: "Callable[[list[Service]], None] | None" = None) -> int:
+def run(args: argparse.Namespace, ready: Callable[[list[Service]], None] | None = None) -> int:
     """`ready` is called once every service is serving."""
     if args.list_devices:
         from streamid.terminal.devices import print_devices

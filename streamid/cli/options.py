@@ -49,7 +49,7 @@ def add_stream(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load(args: argparse.Namespace) -> "Config":
+def load(args: argparse.Namespace) -> Config:
     from msgspec.structs import replace
 
     from streamid.config import load_config, stream_info

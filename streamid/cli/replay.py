@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     return status or int(bool(failures))
 
 
-def _describe(config: "Config") -> str:
+def _describe(config: Config) -> str:
     replay = config.replay
     if replay.trace:
         parts = [f"packet loss from {replay.trace}"]

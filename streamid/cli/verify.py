@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if result.accepted else 1
 
 
-def _describe(result: "Verification") -> str:
+def _describe(result: Verification) -> str:
     from streamid.names import shown
     from streamid.terminal.text import printable
     from streamid.verification.verifier import MIN_CLAIM_SECONDS

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     args.wait |= not config.models_folder.exists()  # the first enrolment makes it
     say("Starting. The first time, that takes about half a minute.")
 
-    def open_page(services: "list[Service]") -> None:
+    def open_page(services: list[Service]) -> None:
         address = next(service.address for service in services if service.address.startswith("http"))
         # Some browsers are waited for until they exit.
         threading.Thread(target=_open, args=(address, config.http), daemon=True).start()
@@ -68,5 +68,5 @@ def _is_served(settings: HttpSettings) -> bool:
     try:
         with opener.open(local_url(settings.url()), timeout=2) as response:
             return b"<title>streamid</title>" in response.read(4096)
-    except (OSError, http.client.HTTPException):
+    except OSError, http.client.HTTPException:
         return False

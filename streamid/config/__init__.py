@@ -41,7 +41,7 @@ class Config(Section):
     audiosocket: AudioSocketSettings = AudioSocketSettings()
     webhooks: tuple[WebhookSettings, ...] = ()
 
-    def with_models(self, folder: str | os.PathLike[str]) -> "Config":
+    def with_models(self, folder: str | os.PathLike[str]) -> Config:
         return msgspec.structs.replace(self, models=os.fspath(folder))
 
     @property

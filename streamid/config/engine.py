@@ -41,7 +41,7 @@ class StreamInfo(Section):
         except UnicodeEncodeError:
             raise ValueError("a tag is not valid text") from None
 
-    def cleaned(self) -> "StreamInfo":
+    def cleaned(self) -> StreamInfo:
         """With the claim and the group spelt as stored names are."""
         return StreamInfo(self.tags, self.claim and clean_name(self.claim), self.group and clean_name(self.group))
 

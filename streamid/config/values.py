@@ -38,6 +38,6 @@ def _number(text: str, key: str) -> float:
         try:
             if math.isfinite(number := kind(text)):
                 return number
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
     raise ValueError(f"`{key}` must be a plain number, such as 20 or 0.05, with no unit or % sign, not {text!r}")

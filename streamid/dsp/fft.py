@@ -18,7 +18,7 @@ class FftPlan(NamedTuple):
     order: Ints  # [size / 2 + 1]: where the half-size complex transform leaves each bin
 
     @classmethod
-    def of(cls, taper: NDArray[np.floating], size: int) -> "FftPlan":
+    def of(cls, taper: NDArray[np.floating], size: int) -> FftPlan:
         angles = -2 * np.pi * np.arange(size) / size
         bits = size.bit_length() - 2
         order = [int(f"{k % (size // 2):0{bits}b}"[::-1], 2) for k in range(size // 2 + 1)]

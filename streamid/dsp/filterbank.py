@@ -20,7 +20,7 @@ class Filterbank(NamedTuple):
 
     @classmethod
     @functools.cache
-    def of(cls, low_hz: float, high_hz: float, count: int, knee_hz: float = MEL_KNEE_HZ) -> "Filterbank":
+    def of(cls, low_hz: float, high_hz: float, count: int, knee_hz: float = MEL_KNEE_HZ) -> Filterbank:
         """Evenly spaced in log(1 + hertz / knee_hz), each from one neighbour's peak to the other's."""
         edges = np.linspace(np.log1p(low_hz / knee_hz), np.log1p(high_hz / knee_hz), count + 2)
         warped = np.log1p(np.arange(FFT_SIZE // 2 + 1) * BIN_HZ / knee_hz)

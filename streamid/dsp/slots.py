@@ -1,6 +1,6 @@
 """Per-stream state: arrays whose first axis is the slot, all zeros for a new stream."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ MAX_SPARE_BYTES = 1 << 30  # of address space: a system may refuse more than it 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 
-class Slots(Generic[Arrays]):
+class Slots[Arrays: tuple[Any, ...]]:
     """Holds a named tuple of such arrays, and grows it as streams open."""
 
     def __init__(self, arrays: Arrays) -> None:

@@ -61,7 +61,7 @@ class _Network(NamedTuple):
     last: Floats
 
     @classmethod
-    def of(cls, weights: VadWeights) -> "_Network":
+    def of(cls, weights: VadWeights) -> _Network:
         first, gru_input = (pack(layer[1:].T, layer[0]) for layer in (weights.first, weights.gru_input))
         return cls(first, gru_input, padded_rows(weights.gru_hidden), weights.last[:, 0].copy())
 

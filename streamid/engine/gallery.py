@@ -65,7 +65,7 @@ class Gallery:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def among(self, rows: Iterable[int]) -> "Gallery":
+    def among(self, rows: Iterable[int]) -> Gallery:
         return Gallery(self.model, self.preset, [self.entries[row] for row in rows], self.fetch, self.thresholds)
 
     @cached_property

@@ -52,7 +52,7 @@ class Summary(NamedTuple):
     def seconds(self) -> float:
         return sum(person.seconds for person in self.people)
 
-    def rejudged(self, judge: Judge, claim: str) -> "Summary":
+    def rejudged(self, judge: Judge, claim: str) -> Summary:
         """The same speech, against one voice of another gallery."""
         info, judge = StreamInfo(claim=claim), judge.only(claim)
         return _summarise(

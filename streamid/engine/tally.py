@@ -64,7 +64,7 @@ class Tally(Slots[Windows]):
                 _lead(table, leaders[row])
         return leaders
 
-    def carry_over(self, old: "Tally", slots: list[int], sources: Ints) -> None:
+    def carry_over(self, old: Tally, slots: list[int], sources: Ints) -> None:
         """Go on from another tally, in which each speaker had the column in `sources`, or none."""
         self.arrays.counts[slots], self.arrays.ends[slots] = old.arrays.counts[slots], old.arrays.ends[slots]
         none = np.zeros((0, len(sources)), np.float32)

@@ -83,7 +83,7 @@ class Stretch(NamedTuple):
         """Of speech."""
         return float(self.sums[SPEECH]) / FRAMES_PER_SECOND
 
-    def after(self, earlier: "Stretch | None") -> "Stretch":
+    def after(self, earlier: Stretch | None) -> Stretch:
         """What it has gained since it was `earlier`."""
         if not earlier:
             return self

@@ -91,7 +91,7 @@ class Judge:
         listed = [gallery.groups[group] for group in map(clean_name, watch.groups) if group in gallery.groups]
         self._watched, self._alarm_rate = np.unique(np.concatenate(listed)) if listed else None, watch.false_alarm_rate
 
-    def only(self, name: str) -> "Judge":
+    def only(self, name: str) -> Judge:
         """One that can name nobody else, and so searches for nobody."""
         return Judge(self.gallery, self._rate, only=name)
 

@@ -35,7 +35,7 @@ class Scored:
     speakers: int
     frames_per_second: float
 
-    def among(self, speakers: Ints) -> "Scored":
+    def among(self, speakers: Ints) -> Scored:
         """As if only these were enrolled."""
         scores = padded_rows(self.scores[:, speakers])
         return Scored(self.samples, self.rate, self.frames, scores, len(speakers), self.frames_per_second)

@@ -18,7 +18,7 @@ class Trained(NamedTuple):
     seconds: float
     gallery: Gallery
 
-    def with_thresholds(self, thresholds: Thresholds | None) -> "Trained":
+    def with_thresholds(self, thresholds: Thresholds | None) -> Trained:
         old = self.gallery
         return self._replace(gallery=Gallery(old.model, old.preset, old.entries, old.fetch, thresholds))
 

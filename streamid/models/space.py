@@ -46,7 +46,7 @@ class Pairs(NamedTuple):
     enrolled: np.ndarray  # each voice's own CONDITIONS
 
     @classmethod
-    def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def join(cls, parts: Sequence[Pairs]) -> Pairs:
         similarities, conditions, enrolled = zip(*parts, strict=True)
         joined = np.concatenate([each.view(np.float32) for each in enrolled])  # far quicker than as records
         return cls(np.concatenate(similarities), np.concatenate(conditions), joined.view(CONDITIONS))

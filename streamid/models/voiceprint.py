@@ -34,10 +34,10 @@ class Speech(NamedTuple):
     scored: NDArray[np.bool_]
     speech: NDArray[np.bool_]  # rather than the start of a pause
 
-    def part(self, start: int, stop: int) -> "Speech":
+    def part(self, start: int, stop: int) -> Speech:
         return Speech._make(array[start:stop] for array in self)
 
-    def segments(self) -> list["Speech"]:
+    def segments(self) -> list[Speech]:
         edges = np.linspace(0, len(self.fbanks), max(round(len(self.fbanks) / SEGMENT_FRAMES), 1) + 1).astype(int)
         return list(map(self.part, edges, edges[1:]))
 
@@ -51,13 +51,13 @@ class Voiceprint:
     statistics: Floats  # Baum-Welch
     spectra: Floats  # [2, SPECTRUM_POINTS]: the mean log energies of loud frames and of quiet ones, times their seconds
 
-    def __add__(self, other: Self) -> "Voiceprint":
+    def __add__(self, other: Self) -> Voiceprint:
         statistics = self.statistics + other.statistics
         return Voiceprint(
             self.seconds + other.seconds, self.embedding + other.embedding, statistics, self.spectra + other.spectra
         )
 
-    def at_most(self, seconds: float) -> "Voiceprint":
+    def at_most(self, seconds: float) -> Voiceprint:
         if (share := seconds / self.seconds) >= 1:
             return self
         return Voiceprint(seconds, self.embedding * share, self.statistics * share, self.spectra * share)

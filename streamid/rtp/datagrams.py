@@ -38,7 +38,7 @@ class Datagrams(NamedTuple):
         return cls(np.zeros(0, np.uint8), np.zeros(0, DATAGRAM))
 
     @classmethod
-    def join(cls, parts: Sequence["Datagrams"]) -> Self:
+    def join(cls, parts: Sequence[Datagrams]) -> Self:
         """A copy of all the parts, one after another."""
         if not parts:
             return cls.empty()
@@ -47,7 +47,7 @@ class Datagrams(NamedTuple):
         table["start"] += np.repeat(offsets, [len(part.table) for part in parts])
         return cls(np.concatenate([part.data for part in parts]), table)
 
-    def select(self, indices: NDArray[np.intp]) -> "Datagrams":
+    def select(self, indices: NDArray[np.intp]) -> Datagrams:
         """A compact copy of some datagrams. It serves any table with a start and a length."""
         table = self.table.take(indices)
         lengths = table["length"].copy()

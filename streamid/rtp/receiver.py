@@ -273,7 +273,7 @@ class Receiver:
         return PacketCounts(int(stream["received"]), int(lost), int(stream["late"]), int(stream["duplicate"]))
 
 
-def _new_decoders() -> "Decoders":
+def _new_decoders() -> Decoders:
     from streamid.rtp.decoders import Decoders  # PyAV is slow to import, and G.711 does without it
 
     return Decoders()

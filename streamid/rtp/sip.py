@@ -33,7 +33,7 @@ class _Party(NamedTuple):
     tag: str
 
     @classmethod
-    def parse(cls, header: str) -> "_Party":
+    def parse(cls, header: str) -> _Party:
         before, bracket, after = _QUOTED.sub("", header).partition("<")
         uri, _, parameters = after.partition(">") if bracket else before.partition(";")
         tag = _TAG.search(f";{parameters}")
@@ -50,7 +50,7 @@ class _Call:
 
 
 class SipReader:
-    def __init__(self, receiver: "Receiver", named: Collection[int]) -> None:
+    def __init__(self, receiver: Receiver, named: Collection[int]) -> None:
         """The settings' word stands for the payload types that they have `named`."""
         self._receiver, self._named = receiver, named
         self._calls: dict[str, _Call] = {}

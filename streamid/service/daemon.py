@@ -60,7 +60,7 @@ class Daemon:
             raise StreamidError(f"cannot serve {what} on {host}: {error.strerror or error}") from None
         return server, show_address(host, server.sockets[0].getsockname()[1])
 
-    def submit(self, order: Order) -> "asyncio.Future[list[Any]]":
+    def submit(self, order: Order) -> asyncio.Future[list[Any]]:
         """On the loop. Have every pipeline, in every process, carry out an order, and gather what they return."""
         return asyncio.gather(*map(asyncio.wrap_future, self.pipeline.submit(order)))
 

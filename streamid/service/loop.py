@@ -79,7 +79,7 @@ class Pipeline(Protocol):
     def finish(self) -> Events:
         """Stop, and end every open stream."""
 
-    def replace(self, gallery: "Gallery", config: Config) -> None:
+    def replace(self, gallery: Gallery, config: Config) -> None:
         """Called from another thread. Returns once the change is made, or raises and changes nothing."""
 
     def submit(self, order: Order) -> list[Future[Any]]:

@@ -79,7 +79,7 @@ def end(selection: Selection, pipeline: SourcePipeline) -> list[OpenStream]:
     return _shown(slots, pipeline)
 
 
-def record(stream: str, speaker: str, seconds: float, pipeline: SourcePipeline) -> "Future[Take | None] | None":
+def record(stream: str, speaker: str, seconds: float, pipeline: SourcePipeline) -> Future[Take | None] | None:
     slots = Selection(stream).slots(pipeline)
     return pipeline.recorders.start(slots[0], speaker, seconds) if slots else None
 

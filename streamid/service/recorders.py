@@ -74,7 +74,7 @@ class Recorders(dict[int, _Recorder]):
         self._session = session
         self._cancelled: dict[int, str] = {}
 
-    def start(self, slot: int, speaker: str, seconds: float) -> "Future[Take | None]":
+    def start(self, slot: int, speaker: str, seconds: float) -> Future[Take | None]:
         """The future gives None once a `refused` event has said why."""
         if len(self) >= MAX_RECORDERS:
             raise StreamidError(f"{MAX_RECORDERS} enrolments are under way; try again when one has finished")

@@ -66,7 +66,7 @@ class VoiceWorker:
         try:
             _send(child.pipes[0], request)
             outcome = _receive(child.pipes[0])
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             self._child = None
             raise WorkerError(f"the process that works on voices {child.end(patience_seconds=1)}") from None
         if isinstance(outcome, Exception):

@@ -68,7 +68,7 @@ class Webhooks(Service):
 
             self._daemon.run(self._replace(hooks, Endpoint))
 
-    async def _replace(self, hooks: Hooks, new_endpoint: type["Endpoint"]) -> None:
+    async def _replace(self, hooks: Hooks, new_endpoint: type[Endpoint]) -> None:
         """A URL that stays keeps the events that wait for it, and they get its new secret."""
         spare, endpoints = [endpoint for endpoint, _ in self._endpoints], []
         for settings, wanted in hooks:

@@ -71,7 +71,7 @@ class _Worker:
     def await_outcome(self) -> None:
         try:
             problem = self.control.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             problem = f"worker process {self.process.pid} has died"
         if problem:
             raise StreamidError(problem)
@@ -79,7 +79,7 @@ class _Worker:
     def receive(self) -> Events:
         try:
             lines, self.status, outcomes = self.reports.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.gone = True
             return Events(Failure(stream, "its worker process died") for stream in sorted(self.streams))
         for number, result, error in outcomes:

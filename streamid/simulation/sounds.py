@@ -17,7 +17,7 @@ MAX_ROOM_SAMPLES = WIDE_RATE
 NOISE_SAMPLES = 1 << 17
 
 
-def choose(items: Sequence[Item], rng: np.random.Generator) -> Item:
+def choose[Item](items: Sequence[Item], rng: np.random.Generator) -> Item:
     return items[int(rng.integers(len(items)))]
 
 

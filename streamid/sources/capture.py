@@ -49,13 +49,13 @@ def is_capture(path: PathLike) -> bool:
             return False
         with open_unpacked(path) as file:
             return file.read(4) in _MAGICS
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False  # whoever opens it as audio reports why it cannot be read
 
 
 def open_capture(
     path: PathLike, name: str, settings: RtpSettings, slots: SlotPool | None = None, start: int = 0
-) -> tuple["Receiver", Iterator["Datagrams"]]:
+) -> tuple[Receiver, Iterator[Datagrams]]:
     """A receiver that names streams NAME#LABEL, and the datagrams to give it. It is told of the SIP among them."""
     from streamid.rtp.datagrams import SECOND
     from streamid.rtp.receiver import Receiver
@@ -68,7 +68,7 @@ def open_capture(
     return receiver, read_datagrams(path, start, round((settings.idle_seconds + 1) * SECOND), sip.take)
 
 
-def require_streams(receiver: "Receiver", path: PathLike) -> None:
+def require_streams(receiver: Receiver, path: PathLike) -> None:
     if not receiver.counters()["streams_opened"]:
         raise AudioError(f"{path}: the capture holds no RTP stream")
 

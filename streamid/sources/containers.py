@@ -21,8 +21,6 @@ _OPTIONS = {
 }
 _RESYNCING = ("aac", "ac3", "eac3", "mp3", "mpeg", "mpegts")  # a piece cut from a stream starts in mid-frame
 _UNKNOWN = "not audio in a known format, or damaged"
-# Tags are often not UTF-8. From version 19, PyAV accepts them unasked.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _SCALES = {"u8": 2.0**-7, "s16": 2.0**-15, "s32": 2.0**-31, "flt": 1.0, "dbl": 1.0}
 
 
@@ -31,7 +29,7 @@ class _File(io.BufferedReader):
         """A damaged index can point anywhere. FFmpeg expects -1, where PyAV would print a traceback."""
         try:
             return super().seek(offset, whence)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return -1
 
 
@@ -56,7 +54,7 @@ def holds_audio(path: str) -> bool:
             return False
         with _open(path) as container:
             return bool(container.streams.audio)
-    except (AudioError, OSError):
+    except AudioError, OSError:
         return guess is None or guess.certain
 
 
@@ -75,13 +73,13 @@ def _open(path: str) -> Iterator[Any]:
                 demuxer, options = HEADERLESS[suffix].demuxer, _OPTIONS | HEADERLESS[suffix].options
             if guess.format == "aac":  # its parser would hide the bytes that the demuxer passes over
                 options = options | {"fflags": "+noparse+nofillin"}
-            with av.open(file, "r", demuxer, container_options=options, **_ANY_TAGS) as container:
+            with av.open(file, "r", demuxer, container_options=options) as container:
                 found = container.format
                 likely = suffix[1:] in found.extensions or (guess.plausible and found.name in _RESYNCING)
                 if not (guess.certain or demuxer or likely) and file.seekable():  # a pipe's head may be only a scrap
                     raise AudioError(f"{path}: {_UNKNOWN}")
                 yield container
-    except (av.InvalidDataError, av.EOFError):
+    except av.InvalidDataError, av.EOFError:
         raise AudioError(f"{path}: {_UNKNOWN}") from None
     except (av.FFmpegError, OSError) as error:
         raise AudioError(f"{path}: {error.strerror}") from None

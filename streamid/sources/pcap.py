@@ -90,7 +90,7 @@ def _read_frames(path: str | os.PathLike[str]) -> Iterator[Frame]:
                 yield frame
     except OSError as error:
         raise AudioError(f"{path}: {error.strerror}") from None
-    except (dpkt.Error, struct.error, ValueError, LookupError):
+    except dpkt.Error, struct.error, ValueError, LookupError:
         if not count:
             raise AudioError(f"{path}: the capture is damaged, or ends before its first packet") from None
         log.warning("%s: the capture is cut off or damaged after %d packets; those are used", path, count)

@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
     text: str  # the speaker, the label of a voice that has no name, or else the state
 
     @classmethod
-    def of(cls, decision: Decision | None) -> "Verdict":
+    def of(cls, decision: Decision | None) -> Verdict:
         if decision is None:
             return cls("silence", "silence")
         if isinstance(decision, End) and not decision.speaker and len(decision.heard) > 1:
@@ -56,7 +56,7 @@ class Track:
     stretches: tuple[Stretch, ...] = (Stretch(0.0, Verdict.of(None)),)
     spoken: dict[Verdict, float] = field(default_factory=dict)  # seconds in finished stretches
     readings: tuple[Reading, ...] = ()
-    standings: "Standings | None" = None
+    standings: Standings | None = None
     packets: PacketCounts | None = None
     claim: Claim | None = None
     watched: tuple[Watch, ...] = ()
@@ -100,7 +100,7 @@ class Snapshot:
 class Board:
     """Belongs to the engine's thread, as do the session and the source that it asks."""
 
-    def __init__(self, session: "Session", source: Source) -> None:
+    def __init__(self, session: Session, source: Source) -> None:
         self._session = session
         self._source = source
         self._open: dict[str, Track] = {}

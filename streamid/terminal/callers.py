@@ -18,7 +18,7 @@ MAX_ROWS = 12  # for one caller: an agent may be in thousands of recordings
 PIPED_WIDTH = 10_000  # so that no path is folded for a program that reads it
 
 
-def print_callers(callers: Sequence["Caller"], files: int, unheard: int) -> None:
+def print_callers(callers: Sequence[Caller], files: int, unheard: int) -> None:
     console = Console(width=None if Console().is_terminal else PIPED_WIDTH)
     repeating = [caller for caller in callers if caller.recordings > 1]
     table = plain_table("Caller", ())
@@ -43,13 +43,13 @@ def print_callers(callers: Sequence["Caller"], files: int, unheard: int) -> None
     print(f"{'; '.join(facts)}.")
 
 
-def _title(caller: "Caller") -> Text:
+def _title(caller: Caller) -> Text:
     return Text(
         f"{caller.caller}: {printable(shown(caller.speaker))}" if caller.speaker else str(caller.caller), "bold"
     )
 
 
-def _cells(appearance: "Appearance") -> list[Text]:
+def _cells(appearance: Appearance) -> list[Text]:
     origin = f" from {appearance.tags['from']}" if appearance.tags and "from" in appearance.tags else ""
     score = "" if appearance.score is None else f"{appearance.score:.1f}"
     cells = appearance.stream + origin, appearance.label, f"{appearance.seconds:.0f} s", score

@@ -49,7 +49,7 @@ class _Messages(logging.Handler):
 class Dashboard:
     """A Sink, to be used as a context manager. On leaving, it prints the result and the messages logged meanwhile."""
 
-    def __init__(self, session: "Session", source: Source, config: Config, title: str) -> None:
+    def __init__(self, session: Session, source: Source, config: Config, title: str) -> None:
         self._board = Board(session, source)
         self._views = Views(title)
         self._screen = Screen()

@@ -25,7 +25,7 @@ class Span(NamedTuple):
     cell_seconds: float
 
     @classmethod
-    def ending(cls, seconds: float, count: int, cell_seconds: float) -> "Span":
+    def ending(cls, seconds: float, count: int, cell_seconds: float) -> Span:
         return cls(max(math.ceil(seconds / cell_seconds) - count, 0), count, cell_seconds)
 
     def edge(self, seconds: float) -> int:

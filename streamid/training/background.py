@@ -79,7 +79,7 @@ def check_output(output: Path, files: ModelFiles) -> None:
     for path, is_own_kind in kinds.items():
         try:
             replaceable = not path.exists() or not (content := path.read_bytes()) or is_own_kind(content)
-        except (ValueError, StreamidError):
+        except ValueError, StreamidError:
             replaceable = False
         if not replaceable:
             raise StreamidError(f"{path} holds something else, and is left alone. Choose another --output")

@@ -165,5 +165,5 @@ class _Stages:
         return {"command": self._plan.command, "data": {"speakers": corpora, "rooms": rooms, "noises": noises}}
 
 
-def _shuffled(items: Sequence[Item], rng: np.random.Generator) -> list[Item]:
+def _shuffled[Item](items: Sequence[Item], rng: np.random.Generator) -> list[Item]:
     return [items[index] for index in rng.permutation(len(items))]

@@ -47,6 +47,6 @@ def _erase_target(link: Path) -> list[str]:
         elif target.name != link.name:
             return [str(target)]
         target.unlink()
-    except (StreamidError, OSError):
+    except StreamidError, OSError:
         return [str(target)]
     return []

@@ -37,15 +37,15 @@ class ModelFiles(NamedTuple):
     vad: Path
 
     @classmethod
-    def inside(cls, folder: Path) -> "ModelFiles":
+    def inside(cls, folder: Path) -> ModelFiles:
         """As `streamid train` leaves them."""
         return cls(folder / "embedder.onnx", folder / "ubm.npz", folder / "vad.npz")
 
     @classmethod
-    def of(cls, folder: Path, settings: FolderSettings) -> "ModelFiles":
+    def of(cls, folder: Path, settings: FolderSettings) -> ModelFiles:
         return SHIPPED._replace(**{name: folder / file for name in cls._fields if (file := getattr(settings, name))})
 
-    def using(self, source: str | None) -> "ModelFiles":
+    def using(self, source: str | None) -> ModelFiles:
         """With another embedder, or with all that is in a folder from `streamid train`."""
         if not source:
             return self

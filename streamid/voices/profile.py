@@ -117,7 +117,7 @@ class Speaker(NamedTuple):
     profile: Profile
 
     @classmethod
-    def read(cls, folder: Path) -> "Speaker":
+    def read(cls, folder: Path) -> Speaker:
         return cls(folder, read_document(folder / "speaker.json", Profile))
 
 
@@ -129,7 +129,7 @@ def encode(document: msgspec.Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
-def read_document(path: Path, kind: type[Document]) -> Document:
+def read_document[Document](path: Path, kind: type[Document]) -> Document:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -38,7 +38,7 @@ class Recording:
             raise AudioError(f"{self.label}: longer than the limit of {MAX_SECONDS / 60:g} minutes; a few are plenty")
         return self
 
-    def excerpt(self, spans: Iterable[tuple[float, float]]) -> "Recording":
+    def excerpt(self, spans: Iterable[tuple[float, float]]) -> Recording:
         """The audio between these times, in seconds. Where they overlap, it is taken once."""
         kept = np.zeros(len(self.samples), np.bool_)
         for start, end in spans:
@@ -89,6 +89,6 @@ class Recording:
             samples, rate = soundfile.read(io.BytesIO(path.read_bytes()), dtype="float32")
             if samples.ndim == 1 and (recording := cls(samples, rate, str(path))).digest == path.stem:
                 return recording
-        except (FileNotFoundError, soundfile.SoundFileError, AudioError, ValueError, MemoryError):
+        except FileNotFoundError, soundfile.SoundFileError, AudioError, ValueError, MemoryError:
             pass  # a damaged header may claim any rate or length
         raise StreamidError(f"{path} is missing or damaged; restore it, or remove that speaker and enrol them again")

@@ -106,7 +106,7 @@ class Roster:
                 return before
             profile = Speaker.read(self._folder / speaker_id).profile
             return Listing(speaker_id, stamp, profile.name, "\n".join(profile.groups), profile.version)
-        except (FileNotFoundError, NotADirectoryError):  # removed just now, or not ours, such as a NAS's @eaDir
+        except FileNotFoundError, NotADirectoryError:  # removed just now, or not ours, such as a NAS's @eaDir
             folder = self._folder / speaker_id
             if folder.is_symlink() and not folder.exists():
                 self.report(speaker_id, f"{folder} is a link that leads nowhere")

@@ -57,6 +57,6 @@ async def _read(request: web.Request, limit: int) -> list[bytes]:
             size += len(piece)
     except TimeoutError:
         raise web.HTTPRequestTimeout(text=f"nothing more of the body came for {SILENCE_SECONDS:g} s") from None
-    except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+    except ConnectionError, HttpProcessingError, web.RequestPayloadError:
         raise web.HTTPBadRequest(text="the body was cut off") from None
     raise web.HTTPRequestEntityTooLarge(limit, size, text=f"the body is over the limit of {limit >> 20} MB")

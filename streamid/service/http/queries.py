@@ -13,7 +13,7 @@ TAG_PREFIX = "tag."
 Query = TypeVar("Query")
 
 
-def parse(query: Mapping[str, str], kind: type[Query]) -> Query:
+def parse[Query](query: Mapping[str, str], kind: type[Query]) -> Query:
     try:
         return msgspec.convert(dict(query), kind, strict=False)
     except msgspec.ValidationError as error:

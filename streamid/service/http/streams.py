@@ -119,7 +119,7 @@ class Streams:
             takes.result()  # there may have been no room for it
         return stream
 
-    async def _store(self, takes: "asyncio.Future[list[Take | None]]", groups: tuple[str, ...], force: bool) -> None:
+    async def _store(self, takes: asyncio.Future[list[Take | None]], groups: tuple[str, ...], force: bool) -> None:
         await asyncio.wait([takes])
         for samples, rate, progress in () if takes.exception() else filter(None, takes.result()):
             try:

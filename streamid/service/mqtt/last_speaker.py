@@ -23,7 +23,7 @@ class _Speaker(msgspec.Struct, frozen=True):
     time: str | None = None  # in ISO 8601
 
     @classmethod
-    def of(cls, stream: str, verdict: Decision | Turn | None) -> "_Speaker":
+    def of(cls, stream: str, verdict: Decision | Turn | None) -> _Speaker:
         now = wall_clock()
         if not verdict or verdict.state == "silence":
             return cls(UNDECIDED, None, stream, now)

@@ -24,7 +24,7 @@ QUIET_SECONDS = 2.0  # a stream whose next decision is this overdue has stopped 
 MAX_WAITING_EVENTS = 50_000
 
 
-def _broker(settings: MqttSettings) -> "Broker | None":
+def _broker(settings: MqttSettings) -> Broker | None:
     if not settings.host:
         return None
     from streamid.service.mqtt.broker import Broker
@@ -92,7 +92,7 @@ class MqttSink(Service):
 
         return change
 
-    def _switch(self, broker: "Broker | None") -> None:
+    def _switch(self, broker: Broker | None) -> None:
         with self._switching:
             if self._broker:
                 self._broker.close()

@@ -45,7 +45,7 @@ async def read_message(reader: asyncio.StreamReader, sender: str) -> Message | N
         return None
     except EOFError:
         raise StreamidError(f"{sender} hung up in the middle of a message") from None
-    except (AttributeError, KeyError, TypeError, RecursionError):  # JSON of another shape
+    except AttributeError, KeyError, TypeError, RecursionError:  # JSON of another shape
         event = None
     if event and isinstance(event.type, str) and isinstance(event.data, dict):
         return Message(event, recorder.raw)

@@ -1,9 +1,0 @@
-"""Prints pip constraints that hold each dependency at the oldest release that pyproject.toml allows."""
-
-import tomllib
-from pathlib import Path
-
-project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-for requirement in project["dependencies"]:
-    if ">=" in requirement:
-        print(requirement.replace(">=", "=="))
