@@ -75,7 +75,7 @@ async def _run_all(client: Client, port: int, files: Sequence[str]) -> None:
         await client(session, port, _call_id(number), file)
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session, asyncio.timeout(120):
-        await asyncio.gather(*map(start, range(len(files)), files))
+        await asyncio.gather(*map(start, range(len(files)), files, strict=True))
 
 
 def _call_id(number: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import msgspec
 
@@ -19,8 +19,6 @@ from streamid.sources.capture import CaptureSource, is_capture
 from streamid.sources.files import CHUNK_SAMPLES, Channels, read_channels
 
 MAX_FILES_IN_BATCH = 64
-
-Found = TypeVar("Found", Turn, Watch)
 
 
 def by_stream[Found: (Turn, Watch)](events: Iterable[Found]) -> dict[str, list[Found]]:

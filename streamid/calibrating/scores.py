@@ -31,7 +31,7 @@ class Scored(NamedTuple):
 
     def scores(self, fitted: Normalisation, peers: int) -> np.ndarray:
         """Each member's, as a claim would get it."""
-        clips = map(Pairs, *self.pairs)
+        clips = map(Pairs, *self.pairs, strict=True)
         return np.array(
             [[normalise(pairs, fitted, EVERYONE, member, peers)[0] for member in EVERYONE[:, None]] for pairs in clips]
         )
@@ -59,7 +59,7 @@ def fit_normalisation(scored: Scored) -> Normalisation:
     alone = _fit_gaussian(mean_inputs, spread_inputs, similarities.ravel())
     inputs = (
         peer_inputs(guest, weights, member, np.delete(EVERYONE, member))
-        for guest in map(Pairs, *guests)
+        for guest in map(Pairs, *guests, strict=True)
         for member in range(MEMBERS)
     )
     mean_inputs, spread_inputs = map(np.array, zip(*inputs, strict=True))

@@ -1,13 +1,11 @@
 """Per-stream state: arrays whose first axis is the slot, all zeros for a new stream."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 FEW_SLOTS, MANY_SLOTS = 256, 8192
 MAX_SPARE_BYTES = 1 << 30  # of address space: a system may refuse more than it has memory for
-
-Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 
 class Slots[Arrays: tuple[Any, ...]]:

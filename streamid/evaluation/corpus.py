@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,13 +27,11 @@ NEAR_ENOUGH = 0.98  # a recording that was cut to a minute may be a few samples 
 TAKE_SECONDS = 120  # short test recordings are joined up to this, so that segments can be longer than they are
 KEPT_BYTES = 256 << 20  # of decoded audio
 
-Item = TypeVar("Item")
-
 
 class Track(Protocol):
     """Passes items through, showing progress."""
 
-    def __call__(self, sequence: Iterable[Item], *, description: str) -> Iterable[Item]: ...
+    def __call__[Item](self, sequence: Iterable[Item], *, description: str) -> Iterable[Item]: ...
 
 
 class Excerpt(NamedTuple):

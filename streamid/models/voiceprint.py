@@ -39,7 +39,7 @@ class Speech(NamedTuple):
 
     def segments(self) -> list[Speech]:
         edges = np.linspace(0, len(self.fbanks), max(round(len(self.fbanks) / SEGMENT_FRAMES), 1) + 1).astype(int)
-        return list(map(self.part, edges, edges[1:]))
+        return list(map(self.part, edges, edges[1:], strict=False))
 
 
 @dataclass(frozen=True, eq=False)

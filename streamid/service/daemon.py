@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from streamid.config import Config
 from streamid.config.addresses import show_address
@@ -17,7 +17,6 @@ from streamid.service.reloader import Reloader
 from streamid.service.uploads import UploadSource
 
 Counters = Callable[[], Mapping[str, float]]
-Result = TypeVar("Result")
 
 
 class Daemon:
@@ -46,7 +45,7 @@ class Daemon:
         finally:
             self.loop.call_soon_threadsafe(self.loop.stop)
 
-    def run(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
+    def run[Result](self, coroutine: Coroutine[Any, Any, Result]) -> Result:
         """From any thread but the loop's."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 

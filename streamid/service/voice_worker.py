@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from streamid.config import Config
 from streamid.errors import StreamidError
@@ -20,9 +20,6 @@ from streamid.service.voice_jobs import VoiceJobs
 
 NICENESS = 15
 IDLE_SECONDS = 600.0  # then the child ends, and its memory is returned
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class WorkerError(StreamidError):
@@ -38,7 +35,7 @@ class VoiceWorker:
         self._child: Child | None = None
         self._idle: asyncio.TimerHandle | None = None
 
-    async def run(
+    async def run[**Arguments, Result](
         self,
         job: Callable[Concatenate[VoiceJobs, Arguments], Result],
         *arguments: Arguments.args,

@@ -2,14 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy import fft
 
 from streamid.audio import WIDE_RATE, Samples
-
-Item = TypeVar("Item")
 
 CURVE_HZ = 500 * (17 ** np.linspace(0, 1, 256) - 1)  # evenly spaced to the ear, up to 8 kHz
 DECAY_SECONDS, DIRECT_TO_REVERB_DB = (0.15, 1.3), (-10, 12)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -37,7 +36,6 @@ COHORT_SECONDS, COHORT_ROOMS, COHORT_NOISES = 24, 60, 40  # of each speaker; and
 
 Advance = Callable[[float], None]  # is told each share of a stage as it is done
 Watch = Callable[[str], AbstractContextManager[Advance]]  # is entered with each stage's name
-Item = TypeVar("Item")
 
 
 def train(plan: Plan, output: Path, watch: Watch) -> None:

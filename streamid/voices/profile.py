@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypedDict
 
 import msgspec
 
@@ -13,7 +13,6 @@ FORMAT = 1
 MIN_ENROLLED_SECONDS = 3.0  # of speech, over all of a speaker's recordings, so a few short phrases will do
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
-Document = TypeVar("Document")
 
 
 class NotEnrolled(StreamidError):

@@ -21,7 +21,9 @@ def run(inputs: Inputs) -> Iterator[Row]:
     samples = np.concatenate([speech[: WIDE.rate] for speech in inputs.test_speech.values()])
     cepstra = Mfcc(WIDE, PAPER_FRAMES_PER_SECOND).of(samples)[:, :FRAMES]
     with np.load(inputs.peer_models()) as models:
-        bank = MixtureBank(list(map(Mixture, *(models[f"{WIDE.name}/{part}"] for part in Mixture._fields))))
+        bank = MixtureBank(
+            list(map(Mixture, *(models[f"{WIDE.name}/{part}"] for part in Mixture._fields), strict=True))
+        )
     peer, count = NumpyScorer(inputs.peer_models(), WIDE), cepstra.shape[1]
     features, chosen, scores = padded_rows(cepstra.T), np.arange(count), aligned(count, bank.width)
 

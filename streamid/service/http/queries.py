@@ -1,7 +1,6 @@
 """Query strings as types. Anything else is answered with 400 and the cause."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -9,8 +8,6 @@ from aiohttp import web
 from streamid.errors import decoding_problem
 
 TAG_PREFIX = "tag."
-
-Query = TypeVar("Query")
 
 
 def parse[Query](query: Mapping[str, str], kind: type[Query]) -> Query:
