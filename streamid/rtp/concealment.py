@@ -19,7 +19,7 @@ class Concealer:
 
     def fill(self, batch: AudioBatch, missing_ticks: NDArray[np.int64], repeat: bool) -> AudioBatch:
         """Begin each block earlier, by what was lost before it: with zeros, or with the last audio over again."""
-        more = max([*batch.opened, batch.slots.max(initial=-1)]) + 1 - len(self._ends)
+        more = max([*batch.opened, int(batch.slots.max(initial=-1))]) + 1 - len(self._ends)
         if more > 0:
             self._recent, self._ends = np.pad(self._recent, ((0, more), (0, 0))), np.pad(self._ends, (0, more))
         self._recent[list(batch.opened)] = self._ends[list(batch.opened)] = 0

@@ -41,7 +41,7 @@ def transcode(samples: Samples, codec: Codec) -> Samples:
     assert isinstance(encoder, av.AudioCodecContext) and encoder.codec.audio_formats
     encoder.sample_rate, encoder.bit_rate, encoder.layout = codec.rate, codec.bit_rate, "mono"
     encoder.format, encoder.options = encoder.codec.audio_formats[0], {**_FASTEST.get(codec.encoder, {})}
-    gain = np.float32(HEADROOM / max(samples.std(), 1e-9))
+    gain = np.float32(HEADROOM / max(float(samples.std()), 1e-9))
     level = soxr.resample(np.pad(samples * gain, (0, WIDE_RATE // 8)), WIDE_RATE, codec.rate).clip(-1, 1)
     frame = av.AudioFrame.from_ndarray(level[None], "flt", "mono")
     frame.sample_rate = codec.rate
