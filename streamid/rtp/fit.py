@@ -142,7 +142,7 @@ def _time_pace(stream: Any, packet: Any, clock: int, named_clock: int) -> bool:
     if elapsed < PACE_WINDOW:
         return False
     observed, pace = timestamp_step(packet.timestamp, stream.window_timestamp) * SECOND / elapsed, 0
-    for usual in (*OTHER_RATES, named_clock):
+    for usual in OTHER_RATES + (named_clock,):  # noqa: RUF005 (unpacking would allocate a list)
         if abs(observed / usual - 1) < PACE_TOLERANCE:
             pace = usual
     if abs(observed / clock - 1) < 4 * PACE_TOLERANCE:
