@@ -51,4 +51,4 @@ class Index:
                 self._path.unlink()
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self._path.absolute().as_uri()}?mode={mode}", WAIT_SECONDS, uri=True)
+        return sqlite3.connect(f"{self._path.absolute().as_uri()}?mode={mode}", timeout=WAIT_SECONDS, uri=True)

@@ -31,9 +31,10 @@ async def start(folder):
     return hass
 
 
-async def add_integration(hass, domain, answers):
-    form = await hass.config_entries.flow.async_init(domain, context={"source": "user"})
-    result = await hass.config_entries.flow.async_configure(form["flow_id"], answers)
+async def add_integration(hass, domain, *steps):
+    result = await hass.config_entries.flow.async_init(domain, context={"source": "user"})
+    for answers in steps:
+        result = await hass.config_entries.flow.async_configure(result["flow_id"], answers)
     assert result["type"] == "create_entry", result
 
 
@@ -74,7 +75,8 @@ async def main(folder, broker_port, proxy_port):
 
     hass.services.async_register("media_player", "play_media", lambda call: played.append(dict(call.data)))
     other = {"set_client_cert": False, "set_ca_cert": "off", "transport": "tcp"}
-    await add_integration(hass, "mqtt", {"broker": "127.0.0.1", "port": int(broker_port), "other_settings": other})
+    broker = {"broker": "127.0.0.1", "port": int(broker_port), "other_settings": other}
+    await add_integration(hass, "mqtt", {"next_step_id": "broker"}, broker)
     await add_integration(hass, "wyoming", {"host": "127.0.0.1", "port": int(proxy_port)})
     await hass.async_block_till_done()
     (provider,) = hass.states.async_entity_ids("stt")
