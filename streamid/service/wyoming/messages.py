@@ -32,7 +32,10 @@ class _Recorder:
     async def readexactly(self, count: int) -> bytes:
         if count > MAX_PART_BYTES:
             raise StreamidError(f"{self._sender} sent a message of over {MAX_PART_BYTES >> 20} MB")
-        self.raw += (part := await self._reader.readexactly(count))
+        try:
+            self.raw += (part := await self._reader.readexactly(count))
+        except EOFError:
+            raise StreamidError(f"{self._sender} hung up in the middle of a message") from None
         return part
 
 
@@ -43,8 +46,6 @@ async def read_message(reader: asyncio.StreamReader, sender: str) -> Message | N
         event = await async_read_event(cast(asyncio.StreamReader, recorder))
     except OSError:
         return None
-    except EOFError:
-        raise StreamidError(f"{sender} hung up in the middle of a message") from None
     except AttributeError, KeyError, TypeError, RecursionError:  # JSON of another shape
         event = None
     if event and isinstance(event.type, str) and isinstance(event.data, dict):
