@@ -101,7 +101,7 @@ def _serve(pipe: Connection) -> None:
 def _send(pipe: Connection, value: object) -> None:
     """Unlike `Connection.send`, this never copies a whole recording while it holds the GIL."""
     with open(pipe.fileno(), "wb", closefd=False) as file:
-        pickle.dump(value, file, protocol=5)
+        pickle.dump(value, file)
 
 
 def _receive(pipe: Connection) -> Any:

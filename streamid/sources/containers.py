@@ -107,8 +107,7 @@ def _chunks(parts: Iterable[av.AudioFrame | float], size: int) -> Iterator[tuple
 
 
 def _samples(frame: av.AudioFrame) -> Samples:
-    # PyAV does not hand 64-bit integers to NumPy, and before version 19 it crashes on eight planes or more.
-    if frame.format.packed.name not in _SCALES or (frame.format.is_planar and frame.layout.nb_channels >= 8):
+    if frame.format.packed.name not in _SCALES:  # PyAV does not hand 64-bit integers to NumPy
         (frame,) = av.AudioResampler("flt").resample(frame)
     kind, planar = frame.format.packed.name, frame.format.is_planar
     raw = frame.to_ndarray()

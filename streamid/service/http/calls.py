@@ -26,7 +26,6 @@ ENCODINGS = {"pcm16": "PCM_16", "mulaw": "ULAW", "alaw": "ALAW"}
 # How long a stream's `start` waits for a message that describes it. A fork sends one as soon as it connects.
 PREAMBLE_SECONDS, FORK_PREAMBLE_SECONDS = 0.25, 10.0
 
-_BINARY = WSMsgType.BINARY  # looking up an enum's member is slow, and this is done for every message
 _Name = Annotated[str, Meta(min_length=1, max_length=100)]
 
 
@@ -100,7 +99,7 @@ class _Client:
             connection.end(problem)
 
     def _take(self, message: WSMessage) -> bool:
-        if message.type is _BINARY:
+        if message.type is WSMsgType.BINARY:
             return self._connection.add(self._upload, message.data)
         self._connection.flush()
         if message.data.strip() == "end":
