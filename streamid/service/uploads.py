@@ -78,14 +78,14 @@ class UploadSource:
             self._share_out()
             self._touch(upload)
 
-    def add(self, upload: Upload, data: bytes, last: bool = False) -> bool:
-        """Take a message of any length. False means: add no more until `on_room` is called.
+    def add(self, upload: Upload, data: bytes, last: bool = False) -> None:
+        """Take a message of any length. If that leaves the upload `held`, add no more until `on_room` is called.
 
         Raises AudioError if the client is not sending PCM or a WAV.
         """
         with self._lock:
             if upload.ended:
-                return True
+                return
             audio = upload.audio
             audio.add(data, last)
             if (channels := audio.format.channels) != len(upload.legs) > 1:
@@ -94,11 +94,9 @@ class UploadSource:
             self._received_bytes += len(data)
             if upload not in self._changed:
                 self._touch(upload)
-            if len(audio.pending) < self._share_seconds * audio.bytes_per_second or not audio.settled:
-                return True
-            upload.held = True
-            self._urgent.set()
-            return False
+            if audio.settled and len(audio.pending) >= self._share_seconds * audio.bytes_per_second:
+                upload.held = True
+                self._urgent.set()
 
     def end(self, upload: Upload, problem: str | None = None) -> None:
         """What has been added is still scored. A `problem` becomes an `error` event, just before the `end`."""

@@ -117,8 +117,10 @@ def test_a_client_ahead_of_the_engine_is_held_until_there_is_room():
     client = Upload("a", 16000, Config().stream, on_room=lambda: rooms.append(True), on_events=print)
     source.open(client)
     share = int(SHARE_SECONDS[1] * 16000)
-    assert source.add(client, bytes(3))
-    assert not source.add(client, bytes(share * 5))
+    source.add(client, bytes(3))
+    assert not client.held
+    source.add(client, bytes(share * 5))
+    assert client.held
     batches: list[AudioBatch] = [source.read()]
     assert not rooms
     batches += [source.read(), source.close()]
