@@ -20,8 +20,6 @@ from streamid.sources import SourceStats, portaudio
 from streamid.sources.portaudio import BLOCK_SECONDS, DeviceError, list_devices
 from streamid.sources.ring import SampleRing
 
-__all__ = ["Microphone", "list_devices"]
-
 RING_SECONDS = 2.0  # the most that decisions can lag
 CHECK_SECONDS = 0.5
 FROZEN_CHECKS = 4  # counted, not timed, so that waking from Ctrl-Z or suspend is not taken for a freeze
@@ -129,8 +127,7 @@ class Microphone:
             self._maker = BlockMaker(0, connection.rate)
             self._reached, dropped = began, 0
         elif connection is not self._reading:
-            position, self._maker = self._maker.position, BlockMaker(0, connection.rate)
-            self._maker.position = position
+            self._maker = BlockMaker(0, connection.rate, self._maker.position)
         # Nobody counted the samples that never reached the ring, so the clock says how many they were.
         interrupted = connection is not self._reading or connection.overflows != self._overflows
         if interrupted or (not self._connected and not data):

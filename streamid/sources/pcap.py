@@ -1,7 +1,6 @@
 """Reads the UDP datagrams of a pcap or pcapng file, a few thousand at a time."""
 
 import logging
-import os
 import struct
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from streamid.errors import AudioError
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Datagrams
 from streamid.rtp.frames import CUT_SHORT, FRAGMENT, LINKS, NOTHING, PIECE, WHOLE, unwrap
-from streamid.sources.capture import PCAP_KINDS, PCAPNG_MAGIC, open_unpacked
+from streamid.sources.capture import PCAP_KINDS, PCAPNG_MAGIC, PathLike, open_unpacked
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ _MISSED = {
 
 
 def read_datagrams(
-    path: str | os.PathLike[str], start: int, max_pause: int, on_text: Callable[[bytes, int, Hashable], None]
+    path: PathLike, start: int, max_pause: int, on_text: Callable[[bytes, int, Hashable], None]
 ) -> Iterator[Datagrams]:
     """Arrival times begin at `start` and never fall. A pause in all traffic is shortened to `max_pause`.
 
@@ -80,7 +79,7 @@ def _take(frames: Iterator[Frame]) -> list[Frame]:
     return chunk
 
 
-def _read_frames(path: str | os.PathLike[str]) -> Iterator[Frame]:
+def _read_frames(path: PathLike) -> Iterator[Frame]:
     count = 0
     try:
         with open_unpacked(path) as file:

@@ -13,7 +13,6 @@ from streamid.config import Config
 from streamid.errors import StreamidError
 from streamid.rtp.datagrams import SECOND, Datagrams
 from streamid.rtp.network import Network, Pattern
-from streamid.rtp.receiver import Receiver
 from streamid.rtp.sender import Sender
 from streamid.sources.capture import PathLike, open_capture
 
@@ -79,7 +78,6 @@ class CaptureTransmission:
     def __init__(
         self, path: PathLike, name: str, config: Config, trace: Pattern | None, slots: SlotPool, start: int
     ) -> None:
-        self.receiver: Receiver
         self.receiver, chunks = open_capture(path, name, config.rtp, slots, start)
         first = next(chunks, Datagrams.empty())
         self._chunks = itertools.chain([first], chunks)

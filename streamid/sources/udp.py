@@ -131,7 +131,7 @@ class UdpSource:
         self._ring = Ring(round(settings.max_lag_seconds * SECOND))
         self._sockets = bind_all(addresses, worker, workers)
         self._reader = BatchReader(self._sockets) if HAS_RECVMMSG else PortableReader(self._sockets)
-        self._reader.fill(Datagrams(np.zeros(0, np.uint8), np.zeros(0, DATAGRAM)), 0)  # compiles it
+        self._reader.fill(Datagrams.empty(), 0)  # compiles it
         self._lag = self._kernel_drops = self._count_drops_at = 0
         self._warned = False
         self._thread = threading.Thread(target=self._capture, name="RTP capture", daemon=True)
