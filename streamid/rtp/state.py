@@ -90,10 +90,7 @@ SHARED = np.dtype(
         *_integers(*COUNTERS),
         # Examples for the reports, each given once.
         *_integers("forbidden_high", "forbidden_low"),
-        (
-            "findings",
-            np.int64,
-            (len(FINDINGS), PAYLOAD_TYPES, 4),
-        ),  # the stream's row, the format's, a length and a value
+        # Each finding is the stream's row, the format's, a length and a value.
+        ("findings", np.int64, (len(FINDINGS), PAYLOAD_TYPES, 4)),
     ]
 )

@@ -1,1 +1,1 @@
-"""`listen --http`: health, streams, metrics, and WebSockets for events and audio."""
+"""`listen --http`: the web page, the API for voices and calls, metrics, and WebSockets for events and audio."""
