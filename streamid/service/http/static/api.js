@@ -1,6 +1,6 @@
 // Talks to the daemon, with the token.
 
-export class Refusal extends Error {
+class Refusal extends Error {
   /**
    * @param {number} status 0 if nothing answered
    * @param {string} message

@@ -1,7 +1,7 @@
 // The browser's microphone.
 
 /** @typedef {Int16Array<ArrayBuffer>} Pcm */
-/** @typedef {{ rate: number, close: () => void }} Microphone */
+/** @typedef {{ close: () => void }} Microphone */
 
 export const INSECURE =
   "Browsers give the microphone only to HTTPS or localhost. Open this page on the server itself, or give " +
@@ -38,7 +38,7 @@ export async function openMicrophone(hear, lost) {
       track.stop();
       context.close();
     };
-    return { rate: context.sampleRate, close };
+    return { close };
   } catch (error) {
     context.close();
     throw new Error((error instanceof Error && FAULTS[error.name]) || `The microphone did not open: ${error}`);

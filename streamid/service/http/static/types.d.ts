@@ -3,7 +3,6 @@
 interface Verdict {
   state: "speaker" | "unknown" | "undecided" | "silence";
   speaker: string | null;
-  best: string | null;
   label: string | null;
   confidence: number;
 }
@@ -53,12 +52,10 @@ interface Person {
 interface Recording {
   id: string;
   seconds: number;
-  speech_seconds: number;
 }
 
 interface Enrolment {
   name: string;
-  added: number;
   speech_seconds: number;
   warnings: string[];
 }
