@@ -48,7 +48,3 @@ class Api:
             return (response := connection.getresponse()), response.read()
         finally:
             connection.close()
-
-
-def on_disk(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -59,7 +59,7 @@ def write(path, sent, link="ethernet", writer=dpkt.pcap.Writer, snap=None, tunne
             host = ipaddress.ip_address(packet.host).packed
             to_host = ipaddress.ip_address(packet.to_host or packet.host).packed
             if len(host) == 4:
-                kind, ip = b"\x08\0", dpkt.ip.IP(src=host, dst=to_host, p=17, data=udp, **ip_fields)
+                kind, ip = IPV4, dpkt.ip.IP(src=host, dst=to_host, p=17, data=udp, **ip_fields)
             else:
                 kind, ip = b"\x86\xdd", dpkt.ip6.IP6(src=host, dst=to_host, nxt=17, plen=len(udp), data=udp)
             frame = link_header(kind) + bytes(ip) if not tunnel else bytes(12) + TUNNELS[tunnel](bytes(ip))

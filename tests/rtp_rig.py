@@ -133,9 +133,14 @@ def tones(seconds, rate):
     return (0.3 * np.sin(pitch) + 0.1 * np.sin(3 * pitch)).astype(np.float32)
 
 
-def encoded(codec, seconds=1, rate=16000):
-    data, table = Sender(codec, rate, 20, ssrc=1).send(tones(seconds, rate), last=True)
+def encode(codec, samples, rate):
+    """Payloads of 20 ms."""
+    data, table = Sender(codec, rate, 20, ssrc=1).send(samples, last=True)
     return [data[start + 12 : start + length].tobytes() for start, length, *_ in table.tolist()]
+
+
+def encoded(codec, seconds=1, rate=16000):
+    return encode(codec, tones(seconds, rate), rate)
 
 
 def stream(payloads, payload_type, step, first=0):

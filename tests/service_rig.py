@@ -19,6 +19,7 @@ import numpy as np
 from streamid.sources.files import read_audio
 
 PATIENCE_SECONDS = 120  # generous, because a first start compiles
+ONLY_HTTP = ("--no-microphone", "--http", "127.0.0.1:0")
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

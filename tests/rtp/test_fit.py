@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 import soxr
-from rtp_rig import Sent, encoded, likeness, receive, rtp, stream, tones
+from rtp_rig import Sent, encode, encoded, likeness, receive, rtp, stream, tones
 from voice_rig import NAMES, unheard
-
-from streamid.rtp.sender import Sender
 
 
 def speech(rate, name="John"):
@@ -16,11 +14,6 @@ def speech(rate, name="John"):
 def linear(rate, order=">", channels=1, frames=None):
     pcm, frames = (speech(rate)[:, None] * np.full(channels, 32000)).astype(f"{order}i2"), frames or rate // 50
     return [pcm[start : start + frames].tobytes() for start in range(0, len(pcm), frames)]
-
-
-def g711(codec, samples):
-    data, table = Sender(codec, 8000, 20, ssrc=1).send(samples, last=True)
-    return [data[start + 12 : start + length].tobytes() for start, length, *_ in table.tolist()]
 
 
 def test_g722_on_a_16_khz_clock(caplog):
@@ -64,7 +57,7 @@ def test_arrival_times_settle_the_rate(payload_type, rate, frames):
 
 @pytest.mark.parametrize(("codec", "payload_type"), [("pcma", 0), ("pcmu", 8)])
 def test_g711_under_the_other_law(caplog, codec, payload_type):
-    (heard,) = receive(stream(g711(codec, speech(8000)), payload_type, 160))
+    (heard,) = receive(stream(encode(codec, speech(8000), 8000), payload_type, 160))
     assert likeness(heard.samples[8000:], speech(8000)[8000:]) > 0.99 and f"read as {codec.upper()}" in caplog.text
 
 
@@ -73,7 +66,7 @@ def test_senders_that_follow_the_standard_are_left_alone(caplog, level):
     rng = np.random.default_rng(0)
     for samples in [*(speech(8000, name) for name in NAMES), rng.normal(0, 0.2, 8000).astype(np.float32)]:
         for codec, payload_type in (("pcmu", 0), ("pcma", 8)):
-            sent = stream(g711(codec, samples * np.float32(level)), payload_type, 160)
+            sent = stream(encode(codec, samples * np.float32(level), 8000), payload_type, 160)
             assert receive(sent, 50)[0].contents == receive(sent, 50, payload_types={payload_type: codec})[0].contents
         for mask in (-1, -256):  # the second was once 8-bit
             pcm = ((samples * level * 32000).astype(np.int16) & mask).astype(">i2")

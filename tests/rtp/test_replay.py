@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from rigs import streamid
-from rtp_rig import Ear, drain, likeness, tones
+from rtp_rig import drain, likeness, tones
 
 from streamid.audio import BlockMaker, PacketCounts
 from streamid.config import Config
@@ -101,13 +101,9 @@ def test_real_time_is_paced_and_agrees_with_fast_and_with_an_array(wav):
     path, began = wav(2.5), time.monotonic()
     (paced,) = replay(path, fast=False, **ROUGH)
     assert time.monotonic() - began >= 2.5
-    ear = Ear()
     samples, rate = soundfile.read(path, dtype="float32")
     source = ReplaySource([[BlockMaker(0, rate).push(samples, last=True)]], config(**ROUGH), fast=True, names=["array"])
-    while not source.finished:
-        batch = source.read()
-        ear.hear(batch)
-    assert paced.contents == replay(path, **ROUGH)[0].contents == ear.streams[0].contents
+    assert paced.contents == replay(path, **ROUGH)[0].contents == drain(source)[0].contents
 
 
 def test_hundreds_of_files_take_no_more_memory_than_tens(wav):

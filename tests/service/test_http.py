@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 from rigs import convert, streamid
-from service_rig import get, metrics, pcm, until
+from service_rig import ONLY_HTTP, get, metrics, pcm, until
 
 from streamid.audio import MAX_RATE, MIN_RATE, AudioBatch
 from streamid.config import Config
@@ -26,7 +26,6 @@ from streamid.service.http.routes import Access
 from streamid.service.http.tokens import made_token
 from streamid.service.uploads import SHARE_SECONDS, Upload, UploadSource
 
-ONLY_HTTP = ("--no-microphone", "--http", "127.0.0.1:0")
 PATHS = ("/healthz", "/streams", "/metrics", "/events", "/audio")
 
 

@@ -3,8 +3,8 @@ import sys
 from socket import SOCK_STREAM
 
 import pytest
-from api_rig import on_disk
 from browser_rig import INSECURE_HOST, Visitor, chromium, talking
+from folder_rig import files_in
 from playwright.sync_api import expect
 from rigs import streamid
 from service_rig import Call, Listener, free_port, pcm
@@ -130,12 +130,12 @@ def test_a_household_from_an_empty_folder(web, visit, people, tmp_path):
 
     you.go_to("People")
     (theirs,) = [path.parent for path in folder.glob("speakers/*/speaker.json") if '"cy"' in path.read_text()]
-    others = {path: content for path, content in on_disk(folder).items() if path.parent != theirs}
+    others = {path: content for path, content in files_in(folder).items() if path.parent != theirs}
     assert list(theirs.glob("*.flac"))
     you.press("Remove cy")
     you.press("Remove")
     you.sees_people(ada.name, zoe.name)
-    assert on_disk(folder) == others
+    assert files_in(folder) == others
 
 
 def test_looking_after_people_by_keyboard_on_a_phone(web, visit, models, people, tmp_path):
@@ -151,7 +151,7 @@ def test_looking_after_people_by_keyboard_on_a_phone(web, visit, models, people,
     you.sees_people(MARKUP, zoe.name)
     assert you.page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 340]
 
-    before, text = on_disk(models), tmp_path / "notes.txt"
+    before, text = files_in(models), tmp_path / "notes.txt"
     text.write_text("not audio")
     you.press("Add a person")
     you.dialog.get_by_label("Name").fill("stranger")
@@ -162,7 +162,7 @@ def test_looking_after_people_by_keyboard_on_a_phone(web, visit, models, people,
     you.sees("notes.txt: not audio")
     you.choose(ada.speech)
     you.sees("sounds like a different person")
-    assert on_disk(models) == before
+    assert files_in(models) == before
     you.press("Save anyway")
     you.press("Done")
 
@@ -216,7 +216,7 @@ def test_the_page_without_its_token_or_a_microphone(web, visit, models, configur
 
 def test_a_page_of_another_origin_gets_nothing_even_with_the_token(web, visit, models):
     daemon, _ = web(models, "--http", 0)
-    before = on_disk(models)
+    before = files_in(models)
     foreign = visit(f"{web(models, '--http', 0)[0].url}/healthz")
     attempt = """async ([url, token]) => {
         const body = JSON.stringify({into: "Zoë [#+] 李"});
@@ -224,7 +224,7 @@ def test_a_page_of_another_origin_gets_nothing_even_with_the_token(web, visit, m
         return fetch(`${url}/speakers?token=${token}`).then(() => "read", () => "refused");
     }"""
     assert foreign.page.evaluate(attempt, [daemon.url, made_token()]) == "refused"
-    assert on_disk(models) == before
+    assert files_in(models) == before
 
 
 def test_two_thousand_calls_and_the_one_that_matters(web, visit, models, people, port, configure):

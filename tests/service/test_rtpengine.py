@@ -3,7 +3,6 @@
 import os
 import runpy
 import socket
-import struct
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 from call_rig import TOKEN, new_id, pieces
 from rigs import require
-from rtp_rig import free_ports
+from rtp_rig import free_ports, rtp
 from service_rig import free_port, pcmu, until
 
 SCRIPT = Path(__file__).parents[2] / "scripts/rtpengine_fork.py"
@@ -61,7 +60,7 @@ def test_each_leg_answers_its_own_claim(exchange, people, rtpengine):
         speech = [pieces(pcmu(person.speech), 160)[:700] for person in people[:2]]
         for index, payloads in enumerate(zip(*speech, strict=True)):
             for ssrc, phone, payload in zip((0xE1, 0xE2), (caller, agent), payloads, strict=True):
-                phone.send(struct.pack("!BBHII", 0x80, 0, index, 160 * index, ssrc) + payload)
+                phone.send(rtp(index, 160 * index, payload, ssrc=ssrc))
             assert (agent.recv(999)[12:], caller.recv(999)[12:]) == payloads, "the call itself goes on"
             time.sleep(0.002)
         for leg in "caller", "agent":

@@ -2,7 +2,7 @@ import asyncio
 import json
 
 import aiohttp
-from service_rig import pcm
+from service_rig import ONLY_HTTP, pcm
 
 from streamid.events import Claim, ClaimChange, Failure, Start
 from streamid.service.filters import EventFilter, EventIndex
@@ -19,7 +19,7 @@ QUERIES = {
 
 
 def test_subscribers_get_just_what_they_ask_for(listen, people):
-    listener, audio = listen("--no-microphone", "--http", "127.0.0.1:0"), pcm(people[0].speech)[:96000]
+    listener, audio = listen(*ONLY_HTTP), pcm(people[0].speech)[:96000]
 
     async def talk():
         async with aiohttp.ClientSession(listener.url) as session:

@@ -16,15 +16,15 @@ import numpy as np
 import psutil
 import pytest
 import soundfile
-from api_rig import Api, on_disk
+from api_rig import Api
+from folder_rig import files_in
 from openapi_spec_validator import validate
 from rigs import STREAMID, convert, require, streamid
-from service_rig import Listener, get, pcm, pcmu, until
+from service_rig import ONLY_HTTP, Listener, get, pcm, pcmu, until
 
 from streamid.service.http.bodies import MAX_AUDIO_BYTES, MAX_HELD_BYTES, MAX_JSON_BYTES
 from streamid.service.http.tokens import TICKET_SECONDS, Tickets, make_ticket
 
-ONLY_HTTP = ("--no-microphone", "--http", "127.0.0.1:0")
 AWKWARD = "../<script>{Zoë}%2F?#"
 
 
@@ -61,10 +61,10 @@ def api(daemon, home):
 
 @pytest.fixture
 def unchanged(home, api):
-    before = on_disk(home)
+    before = files_in(home)
     yield
     api.names()  # the worker has finished whatever it was given
-    assert on_disk(home) == before
+    assert files_in(home) == before
 
 
 def audio_of(person):
@@ -89,11 +89,11 @@ def connect(api, head):
 
 
 def test_a_voice_from_enrolment_to_removal(api, daemon, home, people):
-    cy, before, speech = people[2], on_disk(home / "models"), pcm(people[2].speech)
+    cy, before, speech = people[2], files_in(home / "models"), pcm(people[2].speech)
     status, enrolled = api("POST /speakers/{name}", AWKWARD, body=audio_of(cy), group="family")
     assert (status, enrolled["name"], enrolled["added"]) == (200, AWKWARD, 1)
     assert stream(daemon, speech)[-1]["speaker"] == AWKWARD  # at once
-    assert all(path.parent.parent == home / "models/speakers" for path in on_disk(home / "models").keys() - before)
+    assert all(path.parent.parent == home / "models/speakers" for path in files_in(home / "models").keys() - before)
     assert api("GET /speakers").body == json.loads(streamid("speakers", "--json", "--models", home / "models").stdout)
 
     assert api("PATCH /speakers/{name}", AWKWARD, body={"name": "cy"}).body["groups"] == ["family"]
@@ -114,8 +114,8 @@ def test_a_voice_from_enrolment_to_removal(api, daemon, home, people):
 
     assert api("DELETE /speakers/{name}", "cy").status == 204
     assert "cy" not in {event.get("best") for event in stream(daemon, speech)}
-    assert on_disk(home / "models") == before
-    assert not on_disk(home / "tmp")
+    assert files_in(home / "models") == before
+    assert not files_in(home / "tmp")
 
 
 def test_identify_and_verify_answer_as_the_commands_do(api, home, people, unchanged):
@@ -138,17 +138,17 @@ def test_any_format_that_identify_reads_is_taken(api, people, tmp_path):
 
 
 def test_another_person_is_stored_only_by_force(api, home, people):
-    before = on_disk(home)
+    before = files_in(home)
     status, refusal = api("POST /speakers/{name}", "ada", body=audio_of(people[1]), filename="b.flac")
     assert status == 409
     assert "b.flac sounds like a different person" in refusal["message"] and "?force=true" in refusal["message"]
-    assert on_disk(home) == before
+    assert files_in(home) == before
     assert api("POST /speakers/{name}", "ada", body=audio_of(people[1]), force="true").body["added"] == 1
     added = api("GET /speakers/{name}/recordings", "ada").body[-1]
     assert api("DELETE /speakers/{name}/recordings/{recording}", "ada", added["id"]).status == 204
 
 
-def test_every_voice_route_refuses_a_missing_or_wrong_token_and_another_origin(api, daemon, people, unchanged):
+def test_every_voice_route_refuses_a_missing_or_wrong_token_and_another_origin(api, daemon, unchanged):
     guarded = [
         f"{method.upper()} {path}"
         for path, operations in api.document["paths"].items()
@@ -250,7 +250,7 @@ def test_a_listing_does_not_wait_for_slow_work(api, daemon, people):
 
 
 def test_recent_turns_are_kept_only_on_request_and_short_ones_add_up(api, daemon, home, people):
-    speech, before = pcm(people[2].speech), on_disk(home)
+    speech, before = pcm(people[2].speech), files_in(home)
     stream(daemon, speech)
     assert api("GET /recent").body["turns"] == []
     assert api("PUT /recent", body={"keeping": True}).body["keeping"]
@@ -264,7 +264,7 @@ def test_recent_turns_are_kept_only_on_request_and_short_ones_add_up(api, daemon
 
     first = api("POST /recent/{turn}", kept[0]["id"], body={"speaker": "cy"}).body
     assert first["enrolment"] is None and 0 < first["speech_seconds"] < first["wanted_seconds"]
-    assert on_disk(home) == before
+    assert files_in(home) == before
     assert any(api("POST /recent/{turn}", each["id"], body={"speaker": "cy"}).body["enrolment"] for each in kept[1:-1])
     assert api("GET /speakers/{name}", "cy").body["recordings"] == 1
     assert api("POST /recent/{turn}", kept[0]["id"], body={"speaker": "ada"}).status == 409
@@ -274,7 +274,7 @@ def test_recent_turns_are_kept_only_on_request_and_short_ones_add_up(api, daemon
     stream(daemon, speech)
     assert api("DELETE /recent/{turn}", kept[-1]["id"]).status == 204
     assert api("PUT /recent", body={"keeping": False}).body["turns"] == []
-    assert on_disk(home) == before
+    assert files_in(home) == before
 
 
 def test_the_model_is_switched_in_the_background(api):
