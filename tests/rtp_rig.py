@@ -155,10 +155,10 @@ def likeness(samples, reference, max_delay=400):
     return products.max() / np.linalg.norm(middle) / np.linalg.norm(samples[max_delay : max_delay + count])
 
 
-def free_ports(count=2, kind=socket.SOCK_DGRAM):
+def free_ports(count=2):
     """The even first port of a free run, below those that the system hands out."""
     for first in 2 * np.random.default_rng().integers(10_000, 16_000, 100):
-        probes = [socket.socket(type=kind) for _ in range(count)]
+        probes = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(count)]
         try:
             for offset, probe in enumerate(probes):
                 probe.bind(("127.0.0.1", first + offset))

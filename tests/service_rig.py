@@ -95,11 +95,11 @@ class Call:
 
 
 class Listener:
-    def __init__(self, *arguments, env=None, read_output=True, stdin=subprocess.DEVNULL, command="listen"):
+    def __init__(self, *arguments, env=None, read_output=True, command="listen"):
         self.events, self._log = [], []
         self.process = subprocess.Popen(
             [sys.executable, "-m", "streamid", command, *map(str, arguments)],
-            stdin=stdin,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=os.environ | (env or {}),

@@ -21,9 +21,9 @@ PORTS = 16  # SIP takes the first eight, and media the rest
 
 
 @contextlib.contextmanager
-def running(command, log, **options):
+def running(command, log):
     with log.open("w") as output:
-        process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+        process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         yield process
     finally:

@@ -43,7 +43,7 @@ def identify(identifier, *arguments):
         ("a.aiff", "-ar 22050"),
         ("stereo.wav", "-ar 48000 -ac 2"),
         ("surround.m4a", "-ac 8"),
-        ("cover.mp3", f"{PICTURE} -map 0 -map 1 -frames:v 1 -c:v png -disposition:v attached_pic -t 9"),
+        ("cover.mp3", ""),  # the test makes its picture, and its options
         ("film.mkv", f"{PICTURE} -map 1 -map 0 -c:v mpeg4 -c:a flac"),
         ("mp3 in disguise: 100%d?.wav", "-f mp3"),
         *((f"{kind}.wav", f"-c:a pcm_{kind}") for kind in ("u8", "s24le", "s32le", "s64le", "f32le", "f64le")),
