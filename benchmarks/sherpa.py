@@ -12,7 +12,6 @@ from benchmarks.trials import Span, percent
 from streamid.audio import TELEPHONE_RATE, WIDE_RATE, Samples
 from streamid.sources.files import read_audio
 
-WINDOW_SECONDS, STEP_SECONDS = 2.0, 0.5
 SEGMENTATION = "onnx-community/pyannote-segmentation-3.0", "onnx/model.onnx"
 # What sherpa-onnx's own export of that model declares.
 SEGMENTATION_METADATA = {
@@ -33,10 +32,10 @@ def _embedder(model: Path) -> sherpa_onnx.SpeakerEmbeddingExtractorConfig:
 class Peer:
     """Enrols each speaker twice: as recorded, and at 8 kHz. For telephone audio it is credited with the better."""
 
-    def __init__(self, model: Path, speakers: Mapping[str, Samples], rate: int = WIDE_RATE) -> None:
+    def __init__(self, model: Path, speakers: Mapping[str, Samples]) -> None:
         self._extractor, self.names = sherpa_onnx.SpeakerEmbeddingExtractor(_embedder(model)), np.array(list(speakers))
-        self.wide = self.embed_all((samples, rate) for samples in speakers.values())
-        self._speakers, self._rate, self._narrow = speakers, rate, None
+        self.wide = self.embed_all((samples, WIDE_RATE) for samples in speakers.values())
+        self._speakers, self._narrow = speakers, None
 
     def embed(self, samples: Samples, rate: int) -> np.ndarray:
         stream = self._extractor.create_stream()
@@ -50,19 +49,10 @@ class Peer:
 
     def error(self, truths: Sequence[str], embeddings: np.ndarray, telephone: bool = False) -> float:
         if telephone and self._narrow is None:
-            narrowed = (soxr.resample(samples, self._rate, TELEPHONE_RATE) for samples in self._speakers.values())
+            narrowed = (soxr.resample(samples, WIDE_RATE, TELEPHONE_RATE) for samples in self._speakers.values())
             self._narrow = self.embed_all((samples, TELEPHONE_RATE) for samples in narrowed)
         voices = (self.wide, self._narrow) if telephone else (self.wide,)
         return min(percent(self.names[(embeddings @ each.T).argmax(axis=1)] != np.array(truths)) for each in voices)
-
-    def follow(self, path: str | Path) -> list[tuple[float, str]]:
-        samples, rate = read_audio(path)
-        ends = np.arange(WINDOW_SECONDS, len(samples) / rate, STEP_SECONDS)
-        windows = (samples[round((end - WINDOW_SECONDS) * rate) : round(end * rate)] for end in ends)
-        return [
-            (end, self.names[(self.wide @ self.embed(window, rate)).argmax()])
-            for end, window in zip(ends, windows, strict=True)
-        ]
 
 
 class Diarizer:
