@@ -10,13 +10,7 @@ from streamid.cli import batches, options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     batches.add_arguments(parser, channels="split")  # a call's recording often has a channel for each side
     options.add_json(parser)
-    parser.add_argument(
-        "--stranger-rate",
-        dest="decision.stranger_rate",
-        type=float,
-        metavar="RATE",
-        help="the tolerated share of callers put with someone else (default 0.03)",
-    )
+    options.add_stranger_rate(parser, "callers put with someone else")
     parser.add_argument("--embedding", dest="embedding.model", metavar="MODEL", help="in place of the folder's model")
 
 

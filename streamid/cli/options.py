@@ -18,16 +18,15 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def add_stranger_rate(parser: argparse.ArgumentParser, of: str) -> None:
+    text = f"the tolerated share of {of} (default 0.03)"
+    parser.add_argument("--stranger-rate", dest="decision.stranger_rate", type=float, metavar="RATE", help=text)
+
+
 def add_decision(parser: argparse.ArgumentParser) -> None:
     rules = ("fused", "product", "vote", "combo")
     parser.add_argument("--rule", dest="decision.rule", choices=rules, help="the rule that picks `best`")
-    parser.add_argument(
-        "--stranger-rate",
-        dest="decision.stranger_rate",
-        type=float,
-        metavar="RATE",
-        help="the tolerated share of strangers given a name (default 0.03)",
-    )
+    add_stranger_rate(parser, "strangers given a name")
 
 
 def _tag(text: str) -> tuple[str, str]:

@@ -26,13 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="background",
         help="compare with voices in general (the default, and more accurate) or with the other enrolled speakers",
     )
-    parser.add_argument(
-        "--stranger-rate",
-        dest="decision.stranger_rate",
-        type=float,
-        metavar="RATE",
-        help="the tolerated share of false claims accepted by the background method (default 0.03)",
-    )
+    options.add_stranger_rate(parser, "false claims accepted by the background method")
     options.add_json(parser)
 
 
