@@ -4,12 +4,12 @@ import argparse
 import functools
 import importlib.util
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamid.cli import options
 from streamid.errors import StreamidError
+from streamid.terminal.text import printable, say
 
 if TYPE_CHECKING:
     from streamid.config import Config
@@ -90,7 +90,6 @@ def run(args: argparse.Namespace) -> int:
     from streamid.evaluation.training import train
     from streamid.progress import progress_bars
     from streamid.terminal.evaluation import print_results
-    from streamid.terminal.text import printable
     from streamid.voices.derived import Recipe
     from streamid.voices.models import SHIPPED, ModelFiles, load_model
 
@@ -109,9 +108,9 @@ def run(args: argparse.Namespace) -> int:
 
     with progress_bars() as bars:
         track = lambda sequence, description: bars.track(sequence, description=printable(description))  # noqa: E731
-        corpus = read_corpus(args.folder, model, args.train_seconds, args.train_files, plan.trial_seconds, track, _say)
+        corpus = read_corpus(args.folder, model, args.train_seconds, args.train_files, plan.trial_seconds, track, say)
         if len(corpus.names) == 1:
-            _say(f"With one speaker, {corpus.names[0]}, only verification and the open set can be measured.")
+            say(f"With one speaker, {corpus.names[0]}, only verification and the open set can be measured.")
         lengths = corpus.train_seconds if "identification" in args.only else corpus.train_seconds[-1:]
         models = train(corpus, Recipe(model, preset, args.seed), lengths, track)
         if store:
@@ -151,7 +150,7 @@ def _calibrated(store: VoiceStore, corpus: Corpus, plan: Plan, trained: Trained,
 
     if refit:
         save_thresholds(store, trained.gallery.model, recalibrate(corpus, plan, trained.gallery, track))
-        _say(f"Calibrated {store.folder}. Results on this same corpus will flatter it.")
+        say(f"Calibrated {store.folder}. Results on this same corpus will flatter it.")
     return trained.with_thresholds(own_thresholds(store, trained.gallery.model))
 
 
@@ -164,12 +163,6 @@ def _write_report(results: Results, example: Example | None, folder: Path) -> No
         from streamid.evaluation.plots import write_plots
 
         write_plots(results, example, folder)
-        _say(f"Wrote tables and plots to {folder}.")
+        say(f"Wrote tables and plots to {folder}.")
     else:
-        _say(f"Wrote tables to {folder}. Plots need matplotlib: pip install '.[plots]' in the checkout")
-
-
-def _say(message: str) -> None:
-    from streamid.terminal.text import printable
-
-    print(printable(message), file=sys.stderr)
+        say(f"Wrote tables to {folder}. Plots need matplotlib: pip install '.[plots]' in the checkout")

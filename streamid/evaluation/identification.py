@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamid.dsp.lanes import Ints
-from streamid.engine.engine import RULES
+from streamid.engine.engine import FUSED, RULES
 from streamid.engine.gallery import Gallery
 from streamid.engine.tally import NOBODY, PRODUCT, VOTE
 from streamid.evaluation.corpus import Corpus, Take, Track
@@ -19,7 +19,6 @@ from streamid.evaluation.training import Trained
 SWEEP = (2, 5, 10, 20, 30, 50, 100, 200, 500)  # values of N, and numbers of speakers
 CURVE_SECONDS = (0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 7.0, 10.0)
 DRAWS = 4  # of rivals for each take, when fewer than all the speakers are enrolled
-FUSED = RULES.index("fused")
 
 Watcher = Callable[[Take, Scored], None]  # sees the frame scores under the longest training
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from streamid.events import End, Turn, Watch
 from streamid.names import shown
+from streamid.terminal.ink import percent
 from streamid.terminal.text import printable
 
 MAX_PADDING = 60
@@ -67,7 +68,7 @@ def describe(end: End, turns: Sequence[Turn], watches: Sequence[Watch], width: i
 
 def _verdict(end: End) -> str:
     if end.speaker:
-        verdict = f"{shown(end.speaker)}  ({min(end.confidence, 0.99):.0%} sure)"
+        verdict = f"{shown(end.speaker)}  ({percent(end.confidence)} sure)"
     elif len(end.heard) > 1:
         verdict = f"{end.state}  (heard: {', '.join(person.label for person in end.heard)})"
     else:
