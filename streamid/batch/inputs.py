@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from streamid.sources.files import expand_folders
@@ -32,13 +31,6 @@ def inspect(path: str) -> Input:
     # Copying can keep the size and the time of modification, but not the time of change.
     stamp = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
     return Input(path, as_text(path), status.st_size if shareable else None, stamp)
-
-
-def is_pipe(path: str) -> bool:
-    try:
-        return Path(path).is_fifo()
-    except OSError:
-        return False
 
 
 def find_inputs(paths: Iterable[str]) -> list[Input]:

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamid.terminal.text import say
@@ -51,9 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser, channels: str) -> None:
 
 def die_on_interrupt_if_piped(inputs: list[Input]) -> None:
     """FFmpeg waits on a pipe through Python's handler. Dying loses nothing: each result is written as it comes."""
-    from streamid.batch.inputs import is_pipe
-
-    if any(file.size is None and is_pipe(file.path) for file in inputs):
+    if any(file.size is None and Path(file.path).is_fifo() for file in inputs):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
