@@ -9,7 +9,7 @@ from streamid.config.addresses import is_host, listen_address, show_address
 from streamid.config.section import Section, Text
 
 
-class HttpSettings(Section, frozen=True):
+class HttpSettings(Section):
     listen: Text | None = None
     token: str | None = None
     hosts: tuple[Text, ...] = ()

@@ -9,7 +9,7 @@ from streamid.config.addresses import is_host
 from streamid.config.section import Section, Text
 
 
-class MqttSettings(Section, frozen=True):
+class MqttSettings(Section):
     host: Text | None = None
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None  # 1883, or 8883 with TLS
     username: str | None = None

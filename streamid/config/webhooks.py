@@ -12,7 +12,7 @@ from streamid.config.section import Section, Text
 MIN_KEY_BYTES = 24  # as Standard Webhooks asks
 
 
-class WebhookSettings(Section, frozen=True):
+class WebhookSettings(Section):
     url: Text
     secret: str = ""
     events: Annotated[tuple[Text, ...], Meta(min_length=1)] = ("claim", "watch", "enrolment", "end")

@@ -17,7 +17,7 @@ def recogniser_address(text: str) -> tuple[str, int]:
         raise ValueError(f"the recogniser's address must be tcp://HOST:PORT, not {text!r}") from None
 
 
-class WyomingSettings(Section, frozen=True):
+class WyomingSettings(Section):
     listen: Text | None = None
     asr: Text | None = None
     allow: tuple[Text, ...] = ()
