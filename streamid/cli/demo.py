@@ -40,6 +40,6 @@ def run(args: argparse.Namespace) -> int:
         gallery = load_gallery(config)
     warm_up(gallery, config)
     source = ReplaySource([AUDIO / "conversation.opus"], config, fast=args.fast, names=["conversation"])
-    status = run_live(source, gallery, config, as_json=args.json, title=TITLE, live=not args.fast)
+    run_live(source, gallery, config, as_json=args.json, title=TITLE, live=not args.fast)
     log.info("Now try your own voice: `streamid enroll NAME --mic`, then `streamid listen`.")
-    return status
+    return 0

@@ -13,14 +13,13 @@ from streamid.service.signals import Signals
 from streamid.sources import Source
 
 
-def run_live(source: Source, gallery: Gallery, config: Config, *, as_json: bool, title: str, live: bool) -> int:
+def run_live(source: Source, gallery: Gallery, config: Config, *, as_json: bool, title: str, live: bool) -> None:
     """Run `source` to its end, or to SIGINT or SIGTERM. `live` says that its audio comes in real time."""
     with Signals() as signals:
         pipeline = SourcePipeline(source, gallery, config)  # no CPU budget, so that results repeat
         shown = None if as_json else pipeline
         with open_output(shown, config, title=title, live=live) as output:
             run_loop(pipeline, [output], signals.stopped)
-    return 0
 
 
 def open_output(

@@ -73,13 +73,13 @@ def run(args: argparse.Namespace) -> int:
     source.on_failure = report
     network = _describe(config)
     log.info("Replaying with %s", network)
-    status = run_live(source, gallery, config, as_json=args.json, title=f"replay, {network}", live=not args.fast)
+    run_live(source, gallery, config, as_json=args.json, title=f"replay, {network}", live=not args.fast)
     if on_dashboard:
         for failure in failures:
             log.error("streamid: %s", printable(f"{failure.stream}: {failure.message}"))
     else:  # only now, since another thread writes the live events
         sys.stdout.buffer.write(to_json_lines(failures))
-    return status or int(bool(failures))
+    return int(bool(failures))
 
 
 def _describe(config: Config) -> str:
