@@ -15,7 +15,7 @@ from streamid.models.calibration import Thresholds
 from streamid.models.model import Model
 from streamid.voices.derived import Recipe, read_voice, rebuild_voice
 from streamid.voices.models import SHIPPED, ModelFiles, keep_calibration, load_model, locate
-from streamid.voices.profile import FolderSettings, read_document
+from streamid.voices.profile import read_document
 from streamid.voices.roster import Listing
 from streamid.voices.store import VoiceStore
 
@@ -34,8 +34,8 @@ class OwnThresholds(msgspec.Struct, frozen=True):
 class Loader:
     """For one thread at a time. Loading again reads only what has changed."""
 
-    def __init__(self, config: Config, store: VoiceStore | None = None) -> None:
-        self.store, self._config = store or VoiceStore(config.models_folder), config
+    def __init__(self, config: Config) -> None:
+        self.store, self._config = VoiceStore(config.models_folder), config
         self._shelf: _Shelf | None = None
         self._entries: dict[str, Entry] = {}  # by id
         self._voices: dict[tuple[str, str], Arrays] = {}  # of a small gallery, by id and version
@@ -152,7 +152,7 @@ def require_folder(config: Config) -> None:
 
 
 def own_thresholds(store: VoiceStore, model: Model) -> Thresholds | None:
-    settings: FolderSettings = store.settings()
+    settings = store.settings()
     if not settings.calibration:
         return None
     if (own := read_document(path := store.folder / settings.calibration, OwnThresholds)).scores == model.scale:

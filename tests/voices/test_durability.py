@@ -90,8 +90,8 @@ def on_files(function):
 
 @pytest.mark.parametrize("change", ["first", "new", "known", "remove", "rename"])
 def test_a_kill_at_any_point_leaves_the_folder_as_before_or_as_after(template, folder, monkeypatch, change):
-    store, audio = VoiceStore(folder), [recording("John", 8), recording("John", 14)]
-    enroller = Enroller(Loader(Config(), store))
+    loader, audio = Loader(Config().with_models(folder)), [recording("John", 8), recording("John", 14)]
+    store, enroller = loader.store, Enroller(loader)
     for each in audio:
         enroller.inspect(each)
     voice = enroller.recipe.build([audio[0].block], [False])
@@ -167,7 +167,7 @@ def test_a_disk_that_fills_at_any_point(template, tmp_path, name):
         folder, filler = shutil.copytree(template, disk / "models"), disk / "filler"
         before, enroller, audio = (
             contents(folder),
-            Enroller(Loader(Config(), VoiceStore(folder))),
+            Enroller(Loader(Config().with_models(folder))),
             [recording("John", 6)],
         )
         free, failures = shutil.disk_usage(disk).free, 0
@@ -216,7 +216,7 @@ def test_rival_writers_lose_nothing(folder, fresh):
     expected, barrier = contents(folder), multiprocessing.get_context("fork").Barrier(3)
 
     def writer(work):
-        enroller = Enroller(Loader(Config(), VoiceStore(folder)))
+        enroller = Enroller(Loader(Config().with_models(folder)))
         barrier.wait(60)
         for name, audio in work:
             enroller.enrol(name, [audio], force=True)
