@@ -4,23 +4,21 @@ import contextlib
 import json
 import os
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
 import soundfile
 from rigs import STREAMID, streamid
 
-import streamid as package
+from streamid.cli.demo import AUDIO
 from streamid.sources.files import read_audio
 
-DEMO = Path(package.__file__).parent / "data/demo"
+WITHOUT_FORK = "import sys, streamid.cli as c, streamid.batch.processes as p; p.CAN_FORK = False; sys.exit(c.main())"
 
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("voices") / "models"
-    for voice in sorted((DEMO / "voices").iterdir()):
+    for voice in sorted((AUDIO / "voices").iterdir()):
         assert streamid("enroll", voice.stem, voice, "--models", folder).returncode == 0
     return folder
 
@@ -29,7 +27,7 @@ def models(tmp_path_factory):
 def clips(tmp_path_factory):
     """A folder of 12 different clips, of which every third is stereo."""
     folder = tmp_path_factory.mktemp("clips")
-    samples, rate = read_audio(DEMO / "conversation.opus")
+    samples, rate = read_audio(AUDIO / "conversation.opus")
     for number in range(12):
         clip = samples[number * rate : (number + 3 + number % 5) * rate]
         soundfile.write(folder / f"{number:02}.wav", clip if number % 3 else clip[:, None] * [1, 0.5], rate)
@@ -46,14 +44,6 @@ def copies(clips, folder, count):
 
 def events(text):
     return [json.loads(line) for line in text.splitlines()]
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
 
 
 @contextlib.contextmanager

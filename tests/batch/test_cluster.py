@@ -14,9 +14,9 @@ from pathlib import Path
 import distributed
 import psutil
 import pytest
-from files_rig import clips, copies, events, models, running, wait_for  # noqa: F401
+from files_rig import clips, copies, events, models, running  # noqa: F401
 from rigs import require, streamid
-from service_rig import free_port
+from service_rig import free_port, until
 
 from streamid.batch.cluster import ClusterPool, TlsFiles
 from streamid.batch.dispatch import dispatch
@@ -39,7 +39,7 @@ class Cluster(contextlib.ExitStack):
         super().__init__()
         self.folder, self.options = folder, [*LOOPBACK, *tls]
         self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
-        self.address = wait_for(self.read_address)
+        self.address = until(self.read_address)
 
     def read_address(self):
         with contextlib.suppress(OSError, ValueError):
@@ -125,7 +125,7 @@ def test_a_stopped_run_leaves_no_voices_behind_and_resumes(cluster, models, many
         assert b"Traceback" not in run.communicate(timeout=120)[1]
     assert 0 < len((tmp_path / "out.jsonl").read_bytes().splitlines()) < 1800
     with cluster.client() as client:
-        wait_for(lambda: list(held(client).values()) == [[]])
+        until(lambda: list(held(client).values()) == [[]])
     assert streamid("identify", "--json", *arguments, cwd=many).stdout.encode() == expected
     kept = events((tmp_path / "out.jsonl").read_bytes())
     assert [line["stream"] for line in kept] == [event["stream"] for event in events(expected)]
@@ -184,7 +184,7 @@ def test_the_documented_commands_serve_http_on_loopback_only(tmp_path):
             return hosts if len(hosts[0]) == 2 and any(len(each) == 2 for each in hosts[2:]) else None
 
         # One worker will do: Dask sometimes drops a TLS worker as it registers.
-        assert {host for each in wait_for(servers) for host in each} == {"127.0.0.1"}
+        assert {host for each in until(servers) for host in each} == {"127.0.0.1"}
 
 
 def test_tls(models, clips, tmp_path):

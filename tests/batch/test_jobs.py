@@ -12,8 +12,9 @@ import numpy as np
 import psutil
 import pytest
 import soundfile
-from files_rig import clips, copies, events, models, running, wait_for  # noqa: F401
+from files_rig import WITHOUT_FORK, clips, copies, events, models, running  # noqa: F401
 from rigs import streamid
+from service_rig import until
 
 from streamid.batch.dispatch import dispatch
 from streamid.batch.identifier import Result
@@ -23,8 +24,6 @@ from streamid.batch.rttm import recording_ids
 from streamid.config import Config
 from streamid.errors import StreamidError
 from streamid.events import Failure
-
-WITHOUT_FORK = "import sys, streamid.cli as c, streamid.batch.processes as p; p.CAN_FORK = False; sys.exit(c.main())"
 
 
 def identify(models, *arguments, **options):
@@ -110,7 +109,7 @@ def test_no_worker_outlives_the_command(models, many, interrupt):
         os.killpg(run.pid, signal.SIGINT) if interrupt else run.kill()
         errors = run.communicate(timeout=120)[1]
     assert (run.returncode, errors) == (130 if interrupt else -signal.SIGKILL, b"")
-    wait_for(lambda: all(map(gone, workers)))
+    until(lambda: all(map(gone, workers)))
 
 
 class SimulatedPool:

@@ -11,6 +11,7 @@ import huggingface_hub
 import msgspec
 import onnx
 import pytest
+from files_rig import WITHOUT_FORK
 from rigs import STREAMID, streamid, unavailable
 from voice_rig import enrol, speech, unheard, wav
 
@@ -65,8 +66,7 @@ def test_a_switch_rebuilds_the_voices_is_calibrated_once_and_can_be_undone(cli, 
     assert [(end["speaker"], end["basis"]) for end in map(json.loads, alone.splitlines())] == [
         ("John", "embedding")
     ] * 2
-    spawning = "import sys, streamid.cli as c, streamid.batch.processes as p; p.CAN_FORK = False; sys.exit(c.main())"
-    for command in (STREAMID, [sys.executable, "-c", spawning]):
+    for command in (STREAMID, [sys.executable, "-c", WITHOUT_FORK]):
         jobs = [*command, "identify", "john.wav", "john.wav", "--json", "--jobs=2", "--models=models"]
         assert subprocess.run(jobs, capture_output=True, text=True, timeout=600).stdout == alone
     assert cli("model", "built-in").code == 0

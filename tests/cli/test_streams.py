@@ -6,12 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from files_rig import DEMO, models  # noqa: F401
+from files_rig import models  # noqa: F401
 from rigs import STREAMID
 
 from streamid.cli import main
+from streamid.cli.demo import AUDIO
 
-JOHN = DEMO / "voices/John.opus"
+JOHN = AUDIO / "voices/John.opus"
 
 
 def run(models, redirection, *arguments, **options):

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+from folder_rig import files_in
 from rigs import streamid
 
 from streamid import Identifier
@@ -217,19 +218,16 @@ def test_a_useless_corpus_says_why(corpus, tmp_path):
 
 
 def test_only_calibrate_changes_the_models_folder(corpus, tmp_path):
-    def contents():
-        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-
     arguments = corpus, *QUICK, "--only", "open-set", "--models", tmp_path
     assert "nobody enrolled" in streamid("evaluate", *arguments, "--calibrate").stderr
     assert streamid("enroll", "ada", corpus / "enroll/ada", "--models", tmp_path).returncode == 0
     config = Config().with_models(tmp_path)
-    files, shipped = contents(), load_gallery(config).thresholds
+    files, shipped = files_in(tmp_path), load_gallery(config).thresholds
     evaluate(*arguments)
-    assert contents() == files
+    assert files_in(tmp_path) == files
     assert "holds default models" in streamid("evaluate", *arguments, "--calibrate", "--preset", "paper").stderr
     assert "calibration needs" in streamid("evaluate", *arguments, "--calibrate").stderr
-    assert contents() == files
+    assert files_in(tmp_path) == files
 
     arguments += "--segment-seconds", "1"
     before, fitted = evaluate(*arguments), evaluate(*arguments, "--calibrate")

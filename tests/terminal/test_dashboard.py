@@ -1,9 +1,7 @@
-import fcntl
 import logging
 import os
 import pty
 import re
-import struct
 import sys
 import termios
 import threading
@@ -226,7 +224,7 @@ class Terminal:
         self.reader = threading.Thread(target=self.read, daemon=True)
 
     def resize(self, width, height):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
+        termios.tcsetwinsize(self.master, (height, width))
 
     def read(self):
         try:

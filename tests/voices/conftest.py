@@ -3,6 +3,9 @@ import shutil
 import pytest
 from voice_rig import enrol
 
+from streamid import Identifier
+from streamid.config import Config
+
 
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
@@ -12,3 +15,8 @@ def template(tmp_path_factory):
 @pytest.fixture
 def folder(template, tmp_path):
     return shutil.copytree(template, tmp_path / "models")
+
+
+@pytest.fixture
+def identifier(folder):
+    return Identifier(folder, Config())

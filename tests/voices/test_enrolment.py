@@ -12,11 +12,6 @@ from streamid.voices.derived import stored_recordings
 from streamid.voices.store import VoiceStore
 
 
-@pytest.fixture
-def identifier(folder):
-    return Identifier(folder, Config())
-
-
 def conversation():
     return np.concatenate([speech("Kristin", 0, 12), np.zeros(24_000, np.float32), speech("Norman", 0, 12)])
 

@@ -10,11 +10,6 @@ from streamid.voices.loading import load_gallery
 from streamid.voices.store import VoiceStore
 
 
-@pytest.fixture
-def identifier(folder):
-    return Identifier(folder, Config())
-
-
 def groups(identifier):
     return {entry.name: entry.groups for entry in load_gallery(identifier.config).entries}
 
