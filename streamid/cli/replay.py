@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     inputs = list(expand_folders(args.inputs, captures=True))
     require_folder(config)
     gallery = load_gallery(config, allow_empty=True)
-    check_info(config.stream, gallery)
+    check_info(config.stream, gallery, config.watch)
     warm_up(gallery, config)
     source = ReplaySource(inputs, config, fast=args.fast)
     on_dashboard = sys.stdout.isatty() and not args.json

@@ -93,3 +93,9 @@ def test_a_stored_name_that_clashes_is_never_shown_bare(cli, tmp_path):
     assert text.count("unknown (enrolled)") == text.count("unknown") >= 3
     assert "unknown_(enrolled)" in {turn.label for turn in read_rttm("out")}
     assert events(cli("identify", "john.wav", "--json").out)[0]["speaker"] == "unknown"
+
+
+@pytest.mark.parametrize("command", [["identify"], ["replay", "--fast"]], ids=lambda c: c[0])
+def test_a_mistyped_watch_list_is_refused(cli, models, command):
+    result = cli(*command, "john.wav", "--models", models, "--watch", "frod")
+    assert (result.code, result.out, "nobody is in the group frod" in result.err) == (2, "", True)
