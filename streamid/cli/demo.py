@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     log.info("Enrolling the synthetic voices %s in a temporary folder.", ", ".join(file.stem for file in files))
     with tempfile.TemporaryDirectory(prefix="streamid-demo-") as folder:
         config = replace(Config(), models=folder, replay=ReplaySettings(loss=LOSS, burst=BURST))
-        identifier = Identifier(models=folder)
+        identifier = Identifier(config=config)
         for file in files:
             identifier.enroll(file.stem, file)
         gallery = load_gallery(config)

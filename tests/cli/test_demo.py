@@ -28,3 +28,10 @@ def test_the_demo_is_right_for_half_of_each_turn_and_never_wrong_and_touches_not
 
 def test_the_demo_is_small():
     assert sum(path.stat().st_size for path in AUDIO.rglob("*")) < 1_000_000
+
+
+def test_the_demo_reads_no_settings_file(cli, tmp_path, monkeypatch):
+    (tmp_path / "config.yaml").write_text("embedding: {model: missing.onnx}")
+    monkeypatch.setattr("streamid.config.default_config_file", lambda: tmp_path / "config.yaml")
+    result = cli("demo", "--fast", "--json")
+    assert result.code == 0, result.err
