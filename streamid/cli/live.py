@@ -22,11 +22,15 @@ def run_live(source: Source, gallery: Gallery, config: Config, *, as_json: bool,
             run_loop(pipeline, [output], signals.stopped)
 
 
+def can_show_dashboard() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def open_output(
     shown: SourcePipeline | None, config: Config, *, title: str, live: bool
 ) -> AbstractContextManager[Sink]:
     """The dashboard, given a pipeline to show and a terminal to show it on. Otherwise JSON lines."""
-    if shown and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+    if shown and can_show_dashboard():
         from streamid.terminal.dashboard import Dashboard
 
         return Dashboard(shown.session, shown.source, config, title)

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from streamid.cli.live import run_live
+    from streamid.cli.live import can_show_dashboard, run_live
     from streamid.events import Failure, to_json_lines
     from streamid.session import check_info, warm_up
     from streamid.sources.files import expand_folders
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     check_info(config.stream, gallery, config.watch)
     warm_up(gallery, config)
     source = ReplaySource(inputs, config, fast=args.fast)
-    on_dashboard = sys.stdout.isatty() and not args.json
+    on_dashboard = can_show_dashboard() and not args.json
     failures: list[Failure] = []
 
     def report(name: str, message: str) -> None:

@@ -1,6 +1,7 @@
 # ruff: noqa: F811 (fixtures are imported)
 """Exit codes when the standard streams are closed, full or unread."""
 
+import json
 import os
 import subprocess
 import sys
@@ -55,3 +56,11 @@ def test_windows_is_sent_to_wsl(monkeypatch, capsys):
         patch.setattr(sys, "platform", "win32")
         assert main(["demo"]) == 2
     assert "WSL" in capsys.readouterr().err
+
+
+def test_a_terminal_too_dumb_for_the_dashboard_gets_error_events_too(cli, models, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    result = cli("replay", JOHN, "missing.wav", "--fast", "--models", models)
+    last = json.loads(result.out.splitlines()[-1])
+    assert (result.code, last["event"], last["stream"]) == (1, "error", "missing.wav")
