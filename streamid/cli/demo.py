@@ -34,12 +34,12 @@ def run(args: argparse.Namespace) -> int:
     log.info("Enrolling the synthetic voices %s in a temporary folder.", ", ".join(file.stem for file in files))
     with tempfile.TemporaryDirectory(prefix="streamid-demo-") as folder:
         config = replace(Config(), models=folder, replay=ReplaySettings(loss=LOSS, burst=BURST))
-        identifier = Identifier(models=folder)
+        identifier = Identifier(config=config)
         for file in files:
             identifier.enroll(file.stem, file)
         gallery = load_gallery(config)
     warm_up(gallery, config)
     source = ReplaySource([AUDIO / "conversation.opus"], config, fast=args.fast, names=["conversation"])
-    status = run_live(source, gallery, config, as_json=args.json, title=TITLE, live=not args.fast)
+    run_live(source, gallery, config, as_json=args.json, title=TITLE, live=not args.fast)
     log.info("Now try your own voice: `streamid enroll NAME --mic`, then `streamid listen`.")
-    return status
+    return 0

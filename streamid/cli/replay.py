@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from streamid.cli.live import run_live
+    from streamid.cli.live import can_show_dashboard, run_live
     from streamid.events import Failure, to_json_lines
     from streamid.session import check_info, warm_up
     from streamid.sources.files import expand_folders
@@ -59,10 +59,10 @@ def run(args: argparse.Namespace) -> int:
     inputs = list(expand_folders(args.inputs, captures=True))
     require_folder(config)
     gallery = load_gallery(config, allow_empty=True)
-    check_info(config.stream, gallery)
+    check_info(config.stream, gallery, config.watch)
     warm_up(gallery, config)
     source = ReplaySource(inputs, config, fast=args.fast)
-    on_dashboard = sys.stdout.isatty() and not args.json
+    on_dashboard = can_show_dashboard() and not args.json
     failures: list[Failure] = []
 
     def report(name: str, message: str) -> None:
@@ -73,13 +73,13 @@ def run(args: argparse.Namespace) -> int:
     source.on_failure = report
     network = _describe(config)
     log.info("Replaying with %s", network)
-    status = run_live(source, gallery, config, as_json=args.json, title=f"replay, {network}", live=not args.fast)
+    run_live(source, gallery, config, as_json=args.json, title=f"replay, {network}", live=not args.fast)
     if on_dashboard:
         for failure in failures:
             log.error("streamid: %s", printable(f"{failure.stream}: {failure.message}"))
     else:  # only now, since another thread writes the live events
         sys.stdout.buffer.write(to_json_lines(failures))
-    return status or int(bool(failures))
+    return int(bool(failures))
 
 
 def _describe(config: Config) -> str:
