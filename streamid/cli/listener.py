@@ -89,7 +89,7 @@ def listen(args: argparse.Namespace, signals: Signals, ready: Callable[[list[Ser
 
 def _services(config: Config) -> list[Service]:
     mqtt = MqttSink(config)
-    services: list[Service] = [mqtt, Webhooks(config)]
+    services: list[Service] = [Webhooks(config)]
     if config.http.listen:
         from streamid.service.http.server import HttpServer
 
@@ -102,7 +102,7 @@ def _services(config: Config) -> list[Service]:
         from streamid.service.audiosocket import AudioSocketServer
 
         services.append(AudioSocketServer(config))
-    return services
+    return [*services, mqtt]  # last, so that a start that finds its port taken displaces nobody from the broker
 
 
 def _has_clients(config: Config) -> bool:

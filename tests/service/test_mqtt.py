@@ -2,6 +2,7 @@ import hashlib
 import itertools
 import json
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import time
 import pytest
 from mqtt_rig import mosquitto
 from rigs import require
-from service_rig import free_port, until
+from service_rig import Listener, free_port, until
 
 from streamid.config import load_config
 from streamid.errors import StreamidError
@@ -221,3 +222,13 @@ def test_a_turn_elsewhere_waits_until_a_command_has_been_read():
     last.turn_finished(Turn("microphone", 2, 3, "speaker", "cy", "cy", 1, "cy", 9))
     last.turn_finished(Turn("command", 0, 1, "speaker", "al", "al", 1, "al", 9))
     assert (speaker(now=1), speaker(now=HOLD_SECONDS), speaker(now=1e6)) == ("stranger", "cy", "cy")
+
+
+def test_a_start_that_fails_on_a_taken_port_leaves_the_broker_alone(models, configure, tmp_path):
+    """It has the same client id as whichever streamid holds the port, and would displace that one."""
+    with socket.create_server(("127.0.0.1", 0)) as broker, socket.create_server(("127.0.0.1", 0)) as taken:
+        configure(mqtt={"host": "127.0.0.1", "port": broker.getsockname()[1]})
+        options = "--models", models, "--config", tmp_path / "config.yaml"
+        listener = Listener(*options, "--no-microphone", "--http", taken.getsockname()[1])
+        assert listener.wait() == 2 and "already in use" in listener.log
+        assert not select.select([broker], [], [], 0)[0]
