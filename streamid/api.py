@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamid.allocator import keep_freed_memory
 from streamid.audio import TICKS_PER_SECOND, AudioBatch, Block, BlockMaker, Mixer, Samples, from_pcm16
 from streamid.batch.excerpts import label_spans
 from streamid.batch.identifier import FileIdentifier, Result
@@ -39,6 +40,7 @@ class Identifier:
         self.config = config if isinstance(config, Config) else load_config(config)
         if models is not None:
             self.config = self.config.with_models(models)
+        keep_freed_memory()
         self._loader = Loader(self.config)
         self._store = self._loader.store
         self._loaded: tuple[object, Gallery, FileIdentifier] | None = None
