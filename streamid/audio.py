@@ -184,3 +184,8 @@ class Mixer:
 
 def from_pcm16(data: bytes | bytearray | memoryview) -> Samples:
     return np.frombuffer(data, "<i2") * np.float32(1 / 32768)
+
+
+def to_pcm16(samples: Samples) -> NDArray[np.int16]:
+    scaled = np.nan_to_num(samples * np.float32(32768), copy=False)
+    return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype(np.int16)

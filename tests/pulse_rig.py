@@ -4,17 +4,9 @@ import os
 import signal
 import subprocess
 import tempfile
-import time
 
 from rigs import require
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
+from service_rig import until
 
 
 class Pulse:
@@ -39,7 +31,7 @@ class Pulse:
         command += ["-L", "module-null-sink sink_name=mic rate=16000 channels=1 format=s16le norewinds=1"]
         command += ["-L", f"module-native-protocol-unix socket={self._socket} auth-anonymous=1"]
         self._server = subprocess.Popen(command, env={**self.env, "HOME": self._folder.name}, stderr=subprocess.DEVNULL)
-        wait_for(lambda: subprocess.run(["pactl", "info"], env=self.env, capture_output=True).returncode == 0)
+        until(lambda: subprocess.run(["pactl", "info"], env=self.env, capture_output=True).returncode == 0)
 
     def play(self, path):
         self._players.append(subprocess.Popen(["paplay", "-d", "mic", path], env=self.env, stderr=subprocess.DEVNULL))

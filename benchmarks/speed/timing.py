@@ -29,13 +29,13 @@ def best(*jobs: Callable[[], object], repeats: int = 3, clock: Callable[[], floa
     return [min(runs) for runs in zip(*([seconds(job) for job in jobs] for _ in range(repeats)), strict=True)]
 
 
-def module(name: str, *arguments: object, codes: tuple[int, ...] = (0,), **variables: str) -> Callable[[], bytes]:
+def module(name: str, *arguments: object, **variables: str) -> Callable[[], bytes]:
     """A job that runs a whole command, with more environment `variables`, and returns its output."""
 
     def job() -> bytes:
         command = [sys.executable, "-m", name, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=os.environ | variables)
-        if done.returncode not in codes:
+        if done.returncode:
             raise RuntimeError(f"{' '.join(command[2:6])} exited with {done.returncode}: {done.stderr.decode()}")
         return done.stdout
 

@@ -16,7 +16,7 @@ from streamid.engine.verdict import Evidence
 from streamid.models.embedder import Embedder
 from streamid.models.model import Model
 
-MAX_REMEMBERED = 100_000  # embeddings, of 9 KB each with the built-in network
+MAX_REMEMBERED = 30_000  # embeddings, of 9 KB each with the built-in network
 
 
 class Heard(NamedTuple):

@@ -6,7 +6,7 @@ import av
 import numpy as np
 import soxr
 
-from streamid.audio import TICKS_PER_SECOND, Samples
+from streamid.audio import TICKS_PER_SECOND, Samples, to_pcm16
 from streamid.config.rtp import ReplayCodec
 from streamid.rtp.datagrams import DATAGRAM, SECOND, Bytes, Datagrams, scatter
 from streamid.rtp.formats import G722, L16, OPUS, PCMA, PCMU, format_table
@@ -46,8 +46,7 @@ class Sender:
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
         self.ticks += len(samples) * (TICKS_PER_SECOND // self._rate)
-        scaled = np.nan_to_num(samples * np.float32(32768), copy=False)
-        pcm = np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype(np.int16)
+        pcm = to_pcm16(samples)
         if not self._encoder:
             return self._cut(pcm.astype(">i2").view(np.uint8), last)
         payloads = self._encode(pcm, last)

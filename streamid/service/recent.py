@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from streamid.audio import TICKS_PER_SECOND, AudioBatch, Block
+from streamid.audio import TICKS_PER_SECOND, AudioBatch, Block, to_pcm16
 from streamid.events import Turn
 from streamid.service.loop import Events
 from streamid.service.pipeline import SourcePipeline
@@ -153,4 +153,4 @@ def _cut(turn: Turn, blocks: Sequence[Block]) -> Clip | None:
         for block in within
         if block.rate == rate
     ]
-    return Clip(turn, np.rint(np.concatenate(pieces) * 32768).clip(-32768, 32767).astype(np.int16), rate)
+    return Clip(turn, to_pcm16(np.concatenate(pieces)), rate)

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 import soundfile
-from pulse_rig import Pulse, wait_for
+from pulse_rig import Pulse
 from rigs import STREAMID, streamid
+from service_rig import until
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ class Listener(subprocess.Popen):
             reader.start()
 
     def until(self, condition):
-        wait_for(lambda: condition() or self.poll() is not None, 180)
+        until(lambda: condition() or self.poll() is not None, seconds=180)
         assert self.poll() is None, self.log
 
     def names(self, speaker):

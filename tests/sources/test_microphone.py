@@ -6,7 +6,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 import soundfile
-from pulse_rig import Pulse, wait_for
+from pulse_rig import Pulse
+from service_rig import until
 
 from streamid.config.microphone import MicrophoneSettings
 from streamid.errors import StreamidError
@@ -131,7 +132,7 @@ def test_a_slow_reader_gets_the_newest_audio_and_a_counted_gap(pulse, monkeypatc
         batches = read_until(source, lambda batch: len(batch.samples))
         ring = source._connection.ring
         enough = ring.written + source._connection.bytes_per_second
-        wait_for(lambda: ring.written >= enough)
+        until(lambda: ring.written >= enough)
         batches.append(source.read())
     assert len(batches[-1].samples) == 4800
     assert source.stats().counters["dropped_seconds"] >= gap_seconds(batches) - 0.001 > 0.69

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from pulse_rig import wait_for
 from rich.cells import cell_len
+from service_rig import until
 
 from streamid.audio import PacketCounts
 from streamid.config import Config
@@ -260,7 +260,7 @@ def test_a_run_follows_resizing_holds_the_log_and_leaves_the_result(terminal, mo
     with Dashboard(script, script, Config(), "title") as board:
 
         def shows(text):
-            return wait_for(lambda: board.publish(script.say("Ada", 0.25)) or text in terminal.output)
+            return until(lambda: board.publish(script.say("Ada", 0.25)) or text in terminal.output)
 
         shows(b"\x1b[24;1H")
         logging.getLogger("streamid").warning("the cable fell out")
@@ -269,7 +269,7 @@ def test_a_run_follows_resizing_holds_the_log_and_leaves_the_result(terminal, mo
         terminal.resize(120, 40)
         shows(b"\x1b[40;1H")
         board.publish(script.end("Ada"))
-    wait_for(lambda: b"packets" in terminal.output.partition(b"\x1b[?1049l")[2])
+    until(lambda: b"packets" in terminal.output.partition(b"\x1b[?1049l")[2])
     during, after = terminal.output.decode().split("\x1b[?1049l")
     assert "\n" not in during
     assert "the cable fell out" in after and "● Ada" in after and "98% sure" in after and "\x1b[?25h" in after
@@ -291,5 +291,5 @@ def test_a_blocked_terminal_blocks_neither_publishing_nor_logging_nor_the_exit(t
             logging.getLogger("streamid").warning("still here")
     assert terminal.output == b""
     termios.tcflow(terminal.file, termios.TCOON)
-    wait_for(lambda: b"\x1b[?1049l" in terminal.output)
+    until(lambda: b"\x1b[?1049l" in terminal.output)
     board._painter.join()

@@ -1,1 +1,1 @@
-"""One table each. A module's docstring is printed above the rows that its `run(inputs)` yields."""
+"""Each module's `run(inputs)` yields rows of a table."""
