@@ -24,7 +24,6 @@ DOUBTFUL_RATIO = -12.0  # the change model's log-likelihood ratio for a segment,
 
 # Frames of speech into a turn, while it has no answer. One like a settled, lone voice gets every third look.
 LOOK_FRAMES = (22, 30, 38, 46, 70, 105, 150)
-GROWTH, UNKNOWN_GROWTH = 1.1, 2.5  # of its speech between looks. A little more hardly ever names an unknown voice
 PATIENT_FRAMES = 100  # after which an unknown turn waits for its commit
 CONFIRMING_SECONDS, ENOUGH_CONFIDENCE = 1.0, 0.95  # of speech after a change; and of a name, for the looks to stop
 
@@ -95,12 +94,10 @@ class Schedule:
         named = opinion.state == SPEAKER and (settled or opinion.confidence[0] >= ENOUGH_CONFIDENCE)
         usual = settled and turn.held_as is conversation.clusters.lone_voice()
         answered = named or (usual and sure and opinion.state == UNKNOWN)
-        asked = bool(conversation.info.claim) and opinion.claim == OPEN
-        answered &= not asked
+        answered &= not (conversation.info.claim and opinion.claim == OPEN)
         alone = not (conversation.clusters or len(self.judge.gallery))
         patient = opinion.state == UNKNOWN and (spoken >= PATIENT_FRAMES or alone)
-        growth = UNKNOWN_GROWTH if opinion.state == UNKNOWN and not asked else GROWTH
-        later = [frames for frames in LOOK_FRAMES[:: 1 + 2 * usual] if frames > spoken * growth]
+        later = [frames for frames in LOOK_FRAMES[:: 1 + 2 * usual] if frames > spoken * 1.1]
         if answered and conversation.previous and stretch.seconds < CONFIRMING_SECONDS:
             at: float = round(CONFIRMING_SECONDS * FRAMES_PER_SECOND)
         elif later and not (answered or patient):
